@@ -1,0 +1,1 @@
+"""Benchmarks for out-of-distribution detection and drift monitoring in medical imaging."""

@@ -1,0 +1,1 @@
+"""Image readers, datasets, downloads and the brain phantom."""

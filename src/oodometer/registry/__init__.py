@@ -1,0 +1,41 @@
+"""Plug-in contracts, the registries and plug-in discovery."""
+
+from oodometer.registry.catalogue import corruption, dataset, extractor, monitor, scorer
+from oodometer.registry.contracts import (
+    SEVERITIES,
+    Corruption,
+    Dataset,
+    Extractor,
+    Monitor,
+    Reading,
+    Scorer,
+    Track,
+)
+from oodometer.registry.evidence import Batch, Evidence, Reference, State, Training, in_target
+from oodometer.registry.samples import Array, Folders, Record, Sample
+
+__all__ = [
+    "SEVERITIES",
+    "Array",
+    "Batch",
+    "Corruption",
+    "Dataset",
+    "Evidence",
+    "Extractor",
+    "Folders",
+    "Monitor",
+    "Reading",
+    "Record",
+    "Reference",
+    "Sample",
+    "Scorer",
+    "State",
+    "Track",
+    "Training",
+    "corruption",
+    "dataset",
+    "extractor",
+    "in_target",
+    "monitor",
+    "scorer",
+]

@@ -1,0 +1,206 @@
+"""The registries: which plug-ins and suites exist, and loading one by name."""
+
+import dataclasses
+import importlib
+import importlib.metadata
+import inspect
+import sys
+import tomllib
+import traceback
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, dataclass_transform
+
+from oodometer.errors import InputError, unknown
+from oodometer.hashing import digest
+from oodometer.registry import sources
+from oodometer.registry.contracts import Corruption, Dataset, Extractor, Monitor, Scorer
+from oodometer.registry.scan import Entry, Parameter, scan
+
+ENTRY_POINT_GROUP = "oodometer.plugins"
+CONTRACTS: dict[str, type] = {
+    "dataset": Dataset,
+    "extractor": Extractor,
+    "scorer": Scorer,
+    "corruption": Corruption,
+    "monitor": Monitor,
+}
+KINDS = ("suite", *CONTRACTS)
+_BUILT_IN = ("oodometer.baselines", "oodometer.corruptions", "oodometer.data")
+_BUILT_IN_SUITES = Path(__file__).parents[1] / "benchmark" / "suites"
+
+_loaded: dict[tuple[str, str], tuple[Entry, type]] = {}
+_T = TypeVar("_T")
+
+
+def entries(kind: str) -> dict[str, Entry]:
+    """Every known plug-in of one kind, by name. Nothing is imported."""
+    found = _installed() | {key: entry for key, (entry, _) in _loaded.items()}
+    return {name: found[of, name] for of, name in sorted(found) if of == kind}
+
+
+def find(kind: str, name: str) -> Entry:
+    known = entries(kind)
+    if name not in known:
+        raise InputError(unknown(kind, name, known))
+    return known[name]
+
+
+def load(entry: Entry) -> type:
+    key = entry.kind, entry.name
+    if key not in _loaded:
+        with _importing(entry.path):
+            importlib.import_module(entry.module)
+    if key not in _loaded:
+        raise InputError(f"{entry.path}: importing it did not register {entry.name!r}")
+    return _loaded[key][1]
+
+
+def load_file(path: Path) -> None:
+    """Run a plug-in file, replacing whatever an earlier version of it registered."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such plug-in file")
+    path = path.resolve()
+    for key in [key for key, (entry, _) in _loaded.items() if entry.path == path]:
+        del _loaded[key]
+    module = types.ModuleType(f"oodometer_plugin_{digest(str(path))[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    with _importing(path):
+        # Compiled from the very bytes that are digested: a .pyc can miss a quick edit.
+        exec(compile(sources.reread(path), path, "exec"), module.__dict__)
+    if not any(entry.path == path for entry, _ in _loaded.values()):
+        raise InputError(f"{path}: defines no plug-in; decorate a class with @scorer or the like")
+
+
+@contextmanager
+def _importing(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+        where = f"{path}{lines[-1] if lines else ''}"
+        raise InputError(f"{where}: {type(error).__name__}: {error}") from error
+
+
+@cache
+def _installed() -> dict[tuple[str, str], Entry]:
+    modules: dict[str, Path] = {}
+    suites = sorted(_BUILT_IN_SUITES.glob("*.toml"))
+    for name in _BUILT_IN:
+        modules |= _modules(name)
+    found = list(scan(modules))
+    for point in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
+        modules = _modules(point.module)
+        found += scan(modules)
+        if (root := modules.get(point.module)) and root.name == "__init__.py":
+            suites += sorted(root.parent.glob("suites/*.toml"))
+    installed: dict[tuple[str, str], Entry] = {}
+    for entry in [*found, *map(_suite_entry, suites)]:
+        if installed.setdefault((entry.kind, entry.name), entry) != entry:
+            raise _duplicate(entry, installed[entry.kind, entry.name])
+    return installed
+
+
+def _modules(name: str) -> dict[str, Path]:
+    """The source files of a module, or of a package and all below it."""
+    path = sources.locate(name)
+    if path is None:
+        raise InputError(f"the entry point group {ENTRY_POINT_GROUP} names {name!r}: not found")
+    if path.name != "__init__.py":
+        return {name: path}
+    modules = {}
+    for file in sorted(path.parent.rglob("*.py")):
+        parts = file.relative_to(path.parent).with_suffix("").parts
+        modules[".".join([name, *parts]).removesuffix(".__init__")] = file
+    return modules
+
+
+def _suite_entry(path: Path) -> Entry:
+    try:
+        suite = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
+    summary, citation = suite.get("description", ""), suite.get("citation", "")
+    return Entry("suite", suite.get("name", path.stem), summary, citation, (), path)
+
+
+def _duplicate(entry: Entry, other: Entry) -> InputError:
+    return InputError(
+        f"{entry.path or entry.module}: the {entry.kind} name {entry.name!r} is taken by "
+        f"{other.path or other.module}"
+    )
+
+
+def _register(kind: str, name: str, citation: str) -> Callable[[type[_T]], type[_T]]:
+    if not isinstance(name, str) or not name.strip() or ":" in name:
+        raise TypeError(f'write @{kind}("name", citation="..."), with no colon in the name')
+
+    def decorate(cls: type[_T]) -> type[_T]:
+        if not issubclass(cls, CONTRACTS[kind]):
+            raise TypeError(f"{cls.__name__} must subclass oodometer.{CONTRACTS[kind].__name__}")
+        if missing := sorted(getattr(cls, "__abstractmethods__", ())):
+            raise TypeError(f"{cls.__name__} lacks the method {', '.join(missing)}")
+        summary = inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
+        made: Any = dataclasses.dataclass(cls, kw_only=True, eq=False)
+        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+        path = Path(file).resolve() if file else None
+        entry = Entry(kind, name, summary, citation, _parameters(made), path, cls.__module__)
+        other, other_class = _loaded.get((kind, name), (_installed().get((kind, name)), cls))
+        # Running a notebook cell again defines the same class again, which is no clash.
+        if other and (other.path != path or other_class.__qualname__ != cls.__qualname__):
+            raise _duplicate(entry, other)
+        _loaded[kind, name] = entry, made
+        sources.remember(path)
+        return made
+
+    return decorate
+
+
+def _parameters(cls: Any) -> tuple[Parameter, ...]:
+    return tuple(
+        Parameter(
+            field.name,
+            inspect.formatannotation(field.type),
+            None if field.default is dataclasses.MISSING else repr(field.default),
+        )
+        for field in dataclasses.fields(cls)
+    )
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def dataset(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
+    """Register a `Dataset` subclass under `name`."""
+    return _register("dataset", name, citation)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def extractor(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
+    """Register an `Extractor` subclass under `name`."""
+    return _register("extractor", name, citation)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def scorer(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
+    """Register a `Scorer` subclass under `name`."""
+    return _register("scorer", name, citation)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def corruption(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
+    """Register a `Corruption` subclass under `name`."""
+    return _register("corruption", name, citation)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def monitor(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
+    """Register a `Monitor` subclass under `name`."""
+    return _register("monitor", name, citation)

@@ -1,0 +1,128 @@
+"""The base class of each kind of plug-in.
+
+Annotated class attributes of a plug-in are its parameters. All else that it keeps is plain
+instance state.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from oodometer.registry.evidence import Batch, Evidence, Reference, State, Training
+from oodometer.registry.samples import Array, Folders, Record, Sample
+
+Track = Literal["unsupervised", "exposed"]
+SEVERITIES = range(1, 6)
+
+
+class Dataset(ABC):
+    simulated: ClassVar[bool] = False
+
+    @abstractmethod
+    def splits(self, folders: Folders) -> Mapping[str, Sequence[Record]]:
+        """Lazy samples by split name. Data without splits has the one split `all`."""
+
+
+class Corruption(ABC):
+    version: ClassVar[int] = 1
+    """Raise it when the output changes: it keeps old and new results out of one table."""
+    needs: ClassVar[tuple[str, ...]] = ()
+    """What the images must be: any of `2d`, `3d`, `stripped`."""
+
+    @abstractmethod
+    def __call__(self, sample: Sample, severity: int, rng: np.random.Generator) -> Sample:
+        """A changed copy on the same grid. All chance must come from `rng`."""
+
+
+class Extractor(ABC):
+    track: Track = "unsupervised"
+    needs: tuple[str, ...] = ()
+    """What the train split must have: any of `2d`, `3d`, `labels`, `masks`."""
+    provides: tuple[str, ...] = ("features",)
+    """Any of `features`, `logits`, `head`, `maps`, `dropout`."""
+    segments: bool = False
+    """Whether the logits have spatial axes, and the evidence a `foreground`."""
+
+    def fingerprint(self) -> str:
+        """A digest of whatever else decides the output, such as downloaded weights.
+
+        Parameters, files named by `Path` parameters and source code are covered already. It is
+        called before any long work, so this is the place to raise `InputError`.
+        """
+        return ""
+
+    def fit(self, training: Training) -> State:
+        """Learn from the train split, and return all that was learnt. Optional."""
+        return {}
+
+    def load(self, state: State, device: str) -> None:  # noqa: B027
+        """Get ready to extract, from what `fit` returned in this run or an earlier one."""
+
+    @abstractmethod
+    def extract(self, batch: Batch) -> Evidence:
+        """One forward pass. An image's evidence must not depend on the rest of its batch."""
+
+
+class Scorer(ABC):
+    track: Track = "unsupervised"
+    needs: tuple[str, ...] = ("features",)
+    """Any of `features`, `logits`, `head`, `maps`, `dropout`, `members`, `labels`."""
+    min_reference: int = 1
+    """The fewest train images that it can be fitted on."""
+
+    def reduce(self, evidence: Evidence) -> Array | None:
+        """Summarise what is too large to store as `[N, ...]`, before `fit`. Optional.
+
+        The result comes back to `fit` and `score` as `evidence.summary`.
+        """
+        return None
+
+    def fit(self, reference: Reference) -> None:  # noqa: B027
+        """Learn what in-distribution evidence is like. Optional."""
+
+    @abstractmethod
+    def score(self, evidence: Evidence) -> Array:
+        """One finite number per image. Higher is more out of distribution."""
+
+
+class Reading(NamedTuple):
+    statistic: float
+    limit: float
+    alarm: bool
+
+
+class Monitor(ABC):
+    """Turns each batch of scores into a statistic, and alarms when that exceeds a threshold."""
+
+    threshold: ClassVar[str]
+    """The name of the parameter that holds the threshold. `step` must not read it."""
+
+    @abstractmethod
+    def fit(self, scores: Array) -> None:
+        """Learn the baseline from in-distribution scores."""
+
+    @abstractmethod
+    def summarise(self, batches: Array) -> Array:
+        """Reduce scores `[batches, n]` to `[batches, ...]`. `n` is at least 1 and may vary."""
+
+    def start(self, streams: int) -> State:
+        """The fresh state of several streams: arrays whose first axis is the stream."""
+        return {}
+
+    @abstractmethod
+    def step(self, state: State, summaries: Array) -> Array:
+        """Advance each stream by one summary, updating `state`, and return its statistic.
+
+        Streams with different baselines advance together, so what `fit` learnt may reach this
+        method only through `summaries` and `state`.
+        """
+
+    def update(self, state: State, scores: Array) -> Reading:
+        """Advance one real stream by one batch. An empty batch leaves it where it was."""
+        limit = float(getattr(self, self.threshold))
+        if len(scores) == 0:
+            return Reading(float("nan"), limit, False)
+        statistic = float(self.step(state, self.summarise(np.asarray(scores)[None]))[0])
+        return Reading(statistic, limit, statistic > limit)

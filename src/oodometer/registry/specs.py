@@ -1,0 +1,110 @@
+"""A plug-in with its parameters, addressed as `name` or `name:key=value,key=value`."""
+
+import dataclasses
+import re
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from oodometer.errors import InputError, unknown
+from oodometer.hashing import digest, file_digest
+from oodometer.registry import catalogue
+from oodometer.registry.scan import Entry
+from oodometer.registry.sources import code_digest
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    entry: Entry
+    cls: type
+    values: dict[str, Any]
+    """Every parameter, validated, defaults included."""
+    parameters: dict[str, Any]
+    """The same as JSON values. A file stands as its name and digest, never as its path."""
+    label: str
+    """The name and the parameters that differ from their defaults, in one spelling."""
+    code: str
+    """The digest of the plug-in's source and of what that imports."""
+
+    @property
+    def key(self) -> str:
+        return digest(self.entry.kind, self.entry.name, self.parameters, self.code)
+
+    def create(self) -> Any:
+        return self.cls(**self.values)
+
+    def overrides(self, method: str) -> bool:
+        """Whether the plug-in has its own version of an optional method."""
+        contract = catalogue.CONTRACTS[self.entry.kind]
+        return getattr(self.cls, method) is not getattr(contract, method)
+
+
+def parse(kind: str, text: str, folder: Path = Path()) -> Spec:
+    """Read a spec. Files that it names are relative to `folder`."""
+    name, _, arguments = text.partition(":")
+    given: dict[str, object] = {}
+    # A comma separates parameters only where another `key=` follows, so values may hold commas.
+    for argument in re.split(r",(?=\s*[\w-]+\s*=)", arguments) if arguments.strip() else ():
+        key, equals, value = (part.strip() for part in argument.partition("="))
+        if not equals or key in given:
+            raise InputError(f"{kind} {text!r}: write name:key=value,key=value, each key once")
+        given[key] = value
+    return configure(kind, name.strip(), given, folder)
+
+
+def configure(kind: str, name: str, given: Mapping[str, object], folder: Path = Path()) -> Spec:
+    from pydantic import TypeAdapter, ValidationError  # slow to import, and listing needs none
+
+    entry = catalogue.find(kind, name)
+    cls = catalogue.load(entry)
+    fields = {field.name: field for field in dataclasses.fields(cls) if field.init}
+    hints = typing.get_type_hints(cls, include_extras=True)
+    for key in given.keys() - fields.keys():
+        raise InputError(f"{kind} {name}: {unknown('parameter', key, fields)}")
+
+    values, parameters, shown = {}, {}, []
+    for key, field in fields.items():
+        default = field.default_factory() if callable(field.default_factory) else field.default
+        if key not in given and default is dataclasses.MISSING:
+            raise InputError(f"{kind} {name}: the parameter {key!r} is required")
+        adapter = TypeAdapter(hints[key])
+        try:
+            value = adapter.validate_python(_spelt(given.get(key, default), hints[key]))
+        except ValidationError as error:
+            cause = error.errors()[0]
+            raise InputError(f"{kind} {name}: {key}={cause['input']}: {cause['msg']}") from None
+        plain = adapter.dump_python(value, mode="json")
+        if isinstance(value, Path) and kind != "dataset":
+            value = folder / value.expanduser()
+            if not value.is_file():
+                raise InputError(f"{kind} {name}: {key}: {value}: no such file")
+            plain = f"{value.name}@{file_digest(value)[:16]}"
+        values[key], parameters[key] = value, plain
+        if value != default:
+            shown.append(f"{key}={_text(plain)}")
+
+    label = f"{name}:{','.join(shown)}" if shown else name
+    spec = Spec(entry, cls, values, parameters, label, code_digest(entry.path))
+    try:
+        spec.create()
+    except ValueError as error:
+        raise InputError(f"{kind} {label}: {error}") from error
+    return spec
+
+
+def _spelt(value: object, hint: object) -> object:
+    """On a command line, `none` is None and `a+b` is a tuple."""
+    options = [hint, *typing.get_args(hint)]
+    if isinstance(value, str):
+        if value.lower() == "none" and type(None) in options:
+            return None
+        if any(typing.get_origin(option) in (tuple, list) for option in options):
+            return value.split("+")
+    return value
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return "+".join(map(_text, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

@@ -1,0 +1,1 @@
+"""From samples to evidence to scores, through the cache."""

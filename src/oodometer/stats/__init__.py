@@ -1,0 +1,1 @@
+"""Metrics, intervals, ranks and stream simulation."""
