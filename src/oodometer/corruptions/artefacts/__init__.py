@@ -1,0 +1,1 @@
+"""The eight acquisition artefacts, each written once for pictures and volumes."""

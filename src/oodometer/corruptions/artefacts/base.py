@@ -1,0 +1,75 @@
+"""What the artefacts share: input checks, strengths, and the rules that leave no shortcut."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from oodometer.errors import InputError
+from oodometer.registry import SEVERITIES, Array, Corruption, Sample
+
+LAMBERT = (
+    "Lambert et al. 2022, Improving Uncertainty-based Out-of-Distribution Detection for Medical "
+    "Image Segmentation, arXiv:2211.05421"
+)
+MIN_SIDE = 4
+
+
+class Artefact(Corruption):
+    """No draw may depend on the severity: one rng then gives one direction at every strength."""
+
+    def __call__(self, sample: Sample, severity: int, rng: np.random.Generator) -> Sample:
+        if severity not in SEVERITIES:
+            raise InputError(f"severity {severity!r}: must be a whole number from 1 to 5")
+        shape = sample.image.shape[1:]
+        if len(shape) not in (2, 3) or min(shape) < MIN_SIDE:
+            raise InputError(
+                f"{sample.id or 'image'}: artefacts need 2 or 3 axes of at least {MIN_SIDE} "
+                f"voxels each, not {'×'.join(map(str, shape))}"
+            )
+        return self.corrupt(sample, int(severity) - 1, rng)
+
+    @abstractmethod
+    def corrupt(self, sample: Sample, level: int, rng: np.random.Generator) -> Sample:
+        """`level` is the severity counted from 0, to index tables of strengths."""
+
+
+class InPlaceArtefact(Artefact):
+    """Changes intensities, and leaves the anatomy and its labels where they are."""
+
+    def corrupt(self, sample: Sample, level: int, rng: np.random.Generator) -> Sample:
+        clean = sample.image
+        image = self.degrade(sample, level, rng).astype(np.float32, copy=False)
+        if clean.min() >= 0 and (sample.stripped or not sample.bounded):
+            image = np.abs(image)  # as a scanner does; clipping would leave telltale zeros
+        if sample.bounded:
+            image = image.clip(0, 1)
+        if sample.stripped:
+            inside = clean != 0
+            faintest = np.abs(clean).min(where=inside, initial=np.inf)
+            image = np.where(inside, np.where(image == 0, faintest, image), 0)
+        return replace(sample, image=np.ascontiguousarray(image))
+
+    @abstractmethod
+    def degrade(self, sample: Sample, level: int, rng: np.random.Generator) -> Array:
+        """New intensities, which may lie outside the valid range."""
+
+
+def between(
+    mildest: tuple[float, float], worst: tuple[float, float], level: int
+) -> tuple[float, float]:
+    """The range of strengths at one level, in even steps from severity 1 to 5."""
+    low, high = np.linspace(mildest, worst, len(SEVERITIES))[level]
+    return low, high
+
+
+def background(sample: Sample) -> float:
+    """The intensity of nothing."""
+    return 0.0 if sample.stripped else float(sample.image.min())
+
+
+def spread(sample: Sample) -> float:
+    """The standard deviation of the foreground: the unit of additive artefacts."""
+    values = sample.image[sample.image != background(sample)]
+    deviation = values.std(dtype=np.float64) if values.size else 0
+    return float(deviation or np.abs(sample.image).max() or 1)  # flat images must change too
