@@ -66,6 +66,14 @@ def load_file(path: Path) -> None:
     path = path.resolve()
     for key in [key for key, (entry, _) in _loaded.items() if entry.path == path]:
         del _loaded[key]
+    run_file(path)
+    if not any(entry.path == path for entry, _ in _loaded.values()):
+        raise InputError(f"{path}: defines no plug-in; decorate a class with @scorer or the like")
+
+
+def run_file(path: Path) -> types.ModuleType:
+    """Run a user's Python file as a module that may import its neighbours."""
+    path = path.resolve()
     module = types.ModuleType(f"oodometer_plugin_{digest(str(path))[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
@@ -74,8 +82,7 @@ def load_file(path: Path) -> None:
     with _importing(path):
         # Compiled from the very bytes that are digested: a .pyc can miss a quick edit.
         exec(compile(sources.reread(path), path, "exec"), module.__dict__)
-    if not any(entry.path == path for entry, _ in _loaded.values()):
-        raise InputError(f"{path}: defines no plug-in; decorate a class with @scorer or the like")
+    return module
 
 
 @contextmanager
@@ -150,17 +157,20 @@ def _register(kind: str, name: str, citation: str) -> Callable[[type[_T]], type[
         if missing := sorted(getattr(cls, "__abstractmethods__", ())):
             raise TypeError(f"{cls.__name__} lacks the method {', '.join(missing)}")
         summary = inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
-        made: Any = dataclasses.dataclass(cls, kw_only=True, eq=False)
+        for each in reversed(cls.__mro__):  # parameters may come from a shared base class
+            below_contract = CONTRACTS[kind] in each.__mro__[1:]
+            if below_contract and "__dataclass_fields__" not in vars(each):
+                dataclasses.dataclass(each, kw_only=True, eq=False)
         file = getattr(sys.modules.get(cls.__module__), "__file__", None)
         path = Path(file).resolve() if file else None
-        entry = Entry(kind, name, summary, citation, _parameters(made), path, cls.__module__)
+        entry = Entry(kind, name, summary, citation, _parameters(cls), path, cls.__module__)
         other, other_class = _loaded.get((kind, name), (_installed().get((kind, name)), cls))
         # Running a notebook cell again defines the same class again, which is no clash.
         if other and (other.path != path or other_class.__qualname__ != cls.__qualname__):
             raise _duplicate(entry, other)
-        _loaded[kind, name] = entry, made
+        _loaded[kind, name] = entry, cls
         sources.remember(path)
-        return made
+        return cls
 
     return decorate
 

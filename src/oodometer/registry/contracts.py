@@ -45,11 +45,11 @@ class Extractor(ABC):
     segments: bool = False
     """Whether the logits have spatial axes, and the evidence a `foreground`."""
 
-    def fingerprint(self) -> str:
-        """A digest of whatever else decides the output, such as downloaded weights.
+    def prepare(self) -> str:
+        """Find any weights, and return a digest of whatever else decides the output. Optional.
 
-        Parameters, files named by `Path` parameters and source code are covered already. It is
-        called before any long work, so this is the place to raise `InputError`.
+        Parameters, files named by `Path` parameters and source code are covered already. This
+        is called first, before any long work: the place to raise `InputError` or set `provides`.
         """
         return ""
 
@@ -103,9 +103,13 @@ class Monitor(ABC):
     def fit(self, scores: Array) -> None:
         """Learn the baseline from in-distribution scores."""
 
+    def per_image(self, scores: Array) -> Array:
+        """Map each score on its own, say to a p-value. Optional, and cheaper than in a batch."""
+        return scores
+
     @abstractmethod
     def summarise(self, batches: Array) -> Array:
-        """Reduce scores `[batches, n]` to `[batches, ...]`. `n` is at least 1 and may vary."""
+        """Reduce `per_image` values `[batches, n]` to `[batches, ...]`. `n` may vary by call."""
 
     def start(self, streams: int) -> State:
         """The fresh state of several streams: arrays whose first axis is the stream."""
@@ -124,5 +128,6 @@ class Monitor(ABC):
         limit = float(getattr(self, self.threshold))
         if len(scores) == 0:
             return Reading(float("nan"), limit, False)
-        statistic = float(self.step(state, self.summarise(np.asarray(scores)[None]))[0])
+        summary = self.summarise(self.per_image(np.asarray(scores, dtype=float))[None])
+        statistic = float(self.step(state, summary)[0])
         return Reading(statistic, limit, statistic > limit)

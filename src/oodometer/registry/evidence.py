@@ -47,16 +47,20 @@ class Evidence:
     """`dropout(n)` yields class probabilities `[N, K, *spatial]` of n stochastic passes."""
     members: Callable[[], Iterator[Array]] | None = None
     """`members()` yields the logits of each training seed's network. The runner sets it."""
-    summary: Array | None = None
+    summary: Array = field(default_factory=lambda: np.empty(0))
     """`[N, ...]`: what the scorer's own `reduce` made of these images. The runner sets it."""
 
     def layer(self, name: str = "last") -> Array:
         """The pooled features of one layer, in float64."""
-        if name not in self.features:
-            if name != "last":
-                raise ValueError(unknown("layer", name, self.features))
-            name = next(reversed(self.features))
-        return self.features[name].astype(np.float64)
+        return pick_layer(self.features, name).astype(np.float64)
+
+
+def pick_layer(layers: dict[str, Array], name: str) -> Array:
+    if name in layers:
+        return layers[name]
+    if name == "last" and layers:
+        return next(reversed(layers.values()))
+    raise ValueError(unknown("layer", name, layers))
 
 
 @dataclass
@@ -67,6 +71,7 @@ class Reference(Evidence):
     groups: Array | None = None
     """One integer per image; equal for images of one patient."""
     seed: int = 0
+    device: str = "cpu"
     outliers: Evidence | None = None
     """The suite's development OOD images. Only a scorer of the `exposed` track gets them."""
 

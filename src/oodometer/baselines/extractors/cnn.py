@@ -1,0 +1,54 @@
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from oodometer.registry import Batch, Evidence, Extractor, State, Training, extractor
+
+
+@extractor("cnn", citation="LeCun et al. 1998, doi:10.1109/5.726791")
+class SmallCNN(Extractor):
+    """A five-layer classifier, trained on the suite's own labels.
+
+    The layers are `stage1` to `stage3`. With `dropout` above 0 it also serves `mc-dropout`.
+    """
+
+    width: PositiveInt = 16
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    steps: PositiveInt = 600
+    batch: Annotated[int, Field(ge=2)] = 64
+    rate: PositiveFloat = 0.01
+
+    needs = ("2d", "labels")
+
+    def __post_init__(self) -> None:
+        self.provides = ("features", "logits", "head", "maps") + ("dropout",) * (self.dropout > 0)
+
+    def fit(self, training: Training) -> State:
+        from oodometer.baselines.networks import cnn
+        from oodometer.baselines.networks.training import train
+
+        labels = np.array([sample.label for sample in training.samples])
+        names, classes = np.unique(labels, return_inverse=True)
+        channels, *sides = training.samples[0].image.shape
+        layout = channels, max(sides), len(names)
+        weights = train(
+            lambda: cnn.build(*layout, self.width, self.dropout),
+            cnn.cross_entropy(training, classes, self.batch),
+            training,
+            self.steps,
+            self.rate,
+        )
+        return {"layout": np.array(layout), **weights}
+
+    def load(self, state: State, device: str) -> None:
+        from oodometer.baselines.networks import cnn
+        from oodometer.baselines.networks.inference import Classifier
+        from oodometer.baselines.networks.training import with_weights
+
+        channels, side, classes = state["layout"].tolist()
+        model = with_weights(cnn.build(channels, side, classes, self.width, self.dropout), state)
+        self.network = Classifier(model, cnn.TAPS, device, model.get_submodule("head"))
+
+    def extract(self, batch: Batch) -> Evidence:
+        return self.network.extract(batch)

@@ -1,0 +1,72 @@
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from oodometer.registry import Batch, Evidence, Extractor, State, Training, extractor
+
+
+@extractor("unet", citation="Kerfoot et al. 2019, doi:10.1007/978-3-030-12029-0_40")
+class ResidualUNet(Extractor):
+    """MONAI's 3D residual UNet, trained on the suite's own masks.
+
+    A `binary` one segments the suite's target structure, a `multiclass` one every label. Level i
+    has `width` × 2^i channels. With `dropout` above 0 it also serves `mc-dropout`. A volume with
+    a side above `window` is segmented in overlapping windows.
+    """
+
+    task: Literal["binary", "multiclass"] = "multiclass"
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    width: PositiveInt = 16
+    levels: Annotated[int, Field(ge=2, le=7)] = 3
+    patch: PositiveInt = 32
+    steps: PositiveInt = 400
+    batch: PositiveInt = 4
+    rate: PositiveFloat = 0.01
+    window: PositiveInt = 128
+
+    needs = ("3d", "masks")
+    segments = True
+
+    def __post_init__(self) -> None:
+        self.provides = ("features", "logits", "maps") + ("dropout",) * (self.dropout > 0)
+        self.multiple = 2 ** (self.levels - 1)
+        if self.patch % self.multiple:
+            raise ValueError(f"with {self.levels} levels, patch must divide by {self.multiple}")
+
+    def fit(self, training: Training) -> State:
+        from oodometer.baselines.networks import unet
+        from oodometer.baselines.networks.training import train
+
+        binary = self.task == "binary"
+        masks = (sample.mask for sample in training.samples)
+        classes = 2 if binary else 1 + max(int(mask.max()) for mask in masks if mask is not None)
+        channels = len(training.samples[0].image)
+        weights = train(
+            lambda: unet.build(channels, classes, self.width, self.levels, self.dropout),
+            unet.dice_on_patches(training, binary, self.patch, self.batch),
+            training,
+            self.steps,
+            self.rate,
+        )
+        target = np.array(() if binary else training.target, dtype=np.int64)
+        return {"layout": np.array([channels, classes]), "target": target, **weights}
+
+    def load(self, state: State, device: str) -> None:
+        from oodometer.baselines.networks import unet
+        from oodometer.baselines.networks.inference import Segmenter
+        from oodometer.baselines.networks.training import with_weights
+
+        channels, classes = state["layout"].tolist()
+        model = unet.build(channels, classes, self.width, self.levels, self.dropout)
+        self.network = Segmenter(
+            with_weights(model, state),
+            unet.taps(self.levels),
+            device,
+            window=self.window,
+            multiple=self.multiple,
+            target=tuple(state["target"].tolist()),
+        )
+
+    def extract(self, batch: Batch) -> Evidence:
+        return self.network.extract(batch)

@@ -1,0 +1,152 @@
+"""Runs a classifier or segmenter, and gathers its evidence."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from oodometer.baselines.networks.dropout import seeded_dropout
+from oodometer.baselines.networks.training import place
+from oodometer.errors import unknown
+from oodometer.registry import Array, Batch, Evidence, in_target
+
+
+@contextmanager
+def exact_inference() -> Iterator[None]:
+    """Full float32: on a GPU, convolutions would otherwise round to ten bits."""
+    flags = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+    with torch.inference_mode(), flags:
+        yield
+
+
+def tapped_layer(model: nn.Module, tap: str) -> nn.Module:
+    """The module that a tap names: `name` is its output, `name.input` its input."""
+    layers = dict(model.named_modules())
+    if (name := tap.removesuffix(".input")) not in layers:
+        raise ValueError(unknown("layer", name, filter(None, layers)))
+    return layers[name]
+
+
+def forward_with_taps(
+    model: nn.Module,
+    images: Tensor,
+    taps: Sequence[str],
+    forward: Callable[[Tensor], Tensor] | None = None,
+) -> list[Tensor]:
+    """The model's output, then the activations at each tap."""
+    seen: dict[str, Tensor] = {}
+
+    def keep(tap: str, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        # A copy, since the next layer may work in place.
+        seen[tap] = (inputs[0] if tap.endswith(".input") else output).clone()
+
+    with ExitStack() as hooks:
+        for tap in taps:
+            hooks.enter_context(tapped_layer(model, tap).register_forward_hook(partial(keep, tap)))
+        return [(forward or model)(images), *(seen[tap] for tap in taps)]
+
+
+def gather(logits: Tensor | None, activations: Mapping[str, Tensor], wants_maps: bool) -> Evidence:
+    evidence = Evidence(logits=None if logits is None else logits.cpu().numpy())
+    for name, values in activations.items():
+        axes = tuple(range(2, values.ndim))
+        evidence.features[name] = (values.mean(axes) if axes else values).cpu().numpy()
+        if axes and wants_maps:
+            evidence.maps[name] = values.cpu().numpy()
+    return evidence
+
+
+def head_of(layer: nn.Module | None) -> tuple[Array, Array] | None:
+    if not isinstance(layer, nn.Linear):
+        return None
+    bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias
+    return layer.weight.detach().cpu().numpy(), bias.detach().cpu().numpy()
+
+
+@dataclass
+class Classifier:
+    model: nn.Module
+    taps: Mapping[str, str]
+    """The layer behind each named feature, from the first to the last."""
+    device: str
+    head: nn.Module | None = None
+
+    def __post_init__(self) -> None:
+        place(self.model, self.device).eval()
+
+    def extract(self, batch: Batch) -> Evidence:
+        images = torch.tensor(batch.images, device=self.device)
+        with exact_inference():
+            logits, *activations = self._run(images, list(self.taps.values()), batch.seeds, None)
+            named = dict(zip(self.taps, activations, strict=True))
+            evidence = gather(logits, named, batch.wants_maps)
+
+        def dropout(passes: int) -> Iterator[Array]:
+            for number in range(passes):
+                with exact_inference():
+                    probabilities = self._run(images, [], batch.seeds, number)[0].softmax(1)
+                yield probabilities.cpu().numpy()
+
+        evidence.head, evidence.dropout = head_of(self.head), dropout
+        return evidence
+
+    def _run(
+        self, images: Tensor, taps: Sequence[str], seeds: Sequence[int], dropout_pass: int | None
+    ) -> list[Tensor]:
+        with ExitStack() as stack:
+            if dropout_pass is not None:
+                stack.enter_context(seeded_dropout(self.model, seeds, dropout_pass))
+            return forward_with_taps(self.model, images, taps)
+
+
+@dataclass
+class Segmenter(Classifier):
+    """Classification with spatial axes: large images go through in overlapping windows."""
+
+    window: int = 128
+    multiple: int = 1
+    """What each side of the network's input must be divisible by."""
+    target: tuple[int, ...] = ()
+    """The classes that count as the target structure; empty means all but class 0."""
+
+    def extract(self, batch: Batch) -> Evidence:
+        evidence = super().extract(batch)
+        assert evidence.logits is not None
+        predicted = torch.from_numpy(evidence.logits).max(1).indices.numpy()
+        evidence.foreground = in_target(predicted, self.target)
+        return evidence
+
+    def _run(
+        self, images: Tensor, taps: Sequence[str], seeds: Sequence[int], dropout_pass: int | None
+    ) -> list[Tensor]:
+        run, shape = super()._run, images.shape[2:]
+        padding = [end for side in reversed(shape) for end in (0, -side % self.multiple)]
+        images = nn.functional.pad(images, padding)
+        window = max(self.multiple, self.window - self.window % self.multiple)
+        if max(images.shape[2:]) <= window:
+            logits, *maps = run(images, taps, seeds, dropout_pass)
+        else:
+            from monai.inferers import sliding_window_inference
+
+            # One image at a time, so that all its windows share one set of dropout masks.
+            stitched = [
+                sliding_window_inference(
+                    image[None],
+                    roi_size=[min(side, window) for side in images.shape[2:]],
+                    sw_batch_size=1,
+                    predictor=lambda part, seed=seed: tuple(run(part, taps, [seed], dropout_pass)),
+                )
+                for image, seed in zip(images, seeds, strict=True)
+            ]
+            outputs = [[each] if isinstance(each, Tensor) else list(each) for each in stitched]
+            logits, *maps = (
+                torch.cat(parts) if len(parts) > 1 else parts[0]
+                for parts in zip(*outputs, strict=True)
+            )
+        logits = logits[tuple(map(slice, (*logits.shape[:2], *shape)))]
+        if logits.shape[1] == 1:  # a sigmoid output is a two-class softmax against zero
+            logits = torch.cat([torch.zeros_like(logits), logits], 1)
+        return [logits.contiguous(), *maps]

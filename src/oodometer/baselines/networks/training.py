@@ -1,0 +1,97 @@
+"""The one training loop: seeded step by step, so that a resumed fit equals an unbroken one."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from oodometer.hashing import derive_rng, derive_seed
+from oodometer.registry import State, Training
+
+CHECKPOINT_SECONDS = 20.0
+Loss = Callable[[nn.Module, np.random.Generator], Tensor]
+
+
+def train(
+    build: Callable[[], nn.Module], loss: Loss, training: Training, steps: int, rate: float
+) -> State:
+    """Minimise `loss`, which draws its own batch, with AdamW. Returns the weights."""
+    gpus = [torch.device(training.device)] if training.device.startswith("cuda") else []
+    with (
+        torch.random.fork_rng(gpus),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+    ):
+        torch.manual_seed(derive_seed(training.seed, "weights"))
+        model = place(build(), training.device).train()
+        optimiser = torch.optim.AdamW(model.parameters(), lr=rate, weight_decay=1e-4, fused=True)
+        first = _restore(model, optimiser, training.resume) if training.resume else 0
+        saved = time.monotonic()
+        for step in range(first, steps):
+            torch.manual_seed(derive_seed(training.seed, "dropout", step))
+            optimiser.param_groups[0]["lr"] = rate * _schedule(step, steps)
+            optimiser.zero_grad()
+            value = loss(model, derive_rng(training.seed, "batch", step))
+            if not torch.isfinite(value):
+                raise FloatingPointError(f"the loss is not finite at step {step}; lower `rate`")
+            value.backward()
+            optimiser.step()
+            if time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                training.checkpoint(_snapshot(model, optimiser, step + 1))
+                saved = time.monotonic()
+            training.progress(step + 1, steps)
+    return _arrays(model.state_dict(), "model.")
+
+
+def with_weights(model: nn.Module, state: State) -> nn.Module:
+    model.load_state_dict(_tensors(state, "model."))
+    return model
+
+
+def place(model: nn.Module, device: str) -> nn.Module:
+    """Move a model to its device, with the channels-last layout that convolves fastest."""
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+    for parameter in model.to(device).parameters():
+        if parameter.ndim in layouts:
+            parameter.data = parameter.data.to(memory_format=layouts[parameter.ndim])
+    return model
+
+
+def _schedule(step: int, steps: int) -> float:
+    warm_up = min(1.0, (step + 1) / (0.05 * steps))
+    return warm_up * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def _snapshot(model: nn.Module, optimiser: torch.optim.Optimizer, step: int) -> State:
+    state = {"step": np.array([step]), **_arrays(model.state_dict(), "model.")}
+    for index, moments in optimiser.state_dict()["state"].items():
+        state |= _arrays(moments, f"optimiser.{index}.")
+    return state
+
+
+def _restore(model: nn.Module, optimiser: torch.optim.Optimizer, state: State) -> int:
+    with_weights(model, state)
+    saved = optimiser.state_dict()
+    for index, parameter in enumerate(model.parameters()):
+        if moments := _tensors(state, f"optimiser.{index}."):
+            # The fused optimiser needs each moment in the memory layout of its parameter.
+            saved["state"][index] = {
+                name: torch.empty_like(parameter).copy_(moment) if moment.ndim > 1 else moment
+                for name, moment in moments.items()
+            }
+    optimiser.load_state_dict(saved)
+    return int(state["step"][0])
+
+
+def _arrays(tensors: Mapping[str, Tensor], prefix: str) -> State:
+    return {prefix + name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
+
+
+def _tensors(state: State, prefix: str) -> dict[str, Tensor]:
+    return {
+        name.removeprefix(prefix): torch.tensor(array)
+        for name, array in state.items()
+        if name.startswith(prefix)
+    }

@@ -1,0 +1,27 @@
+"""Reads a user's weights, from safetensors alone: other formats are pickles."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from oodometer.errors import InputError
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise InputError(
+            f"{path}: not a whole safetensors file ({error}). Pickled checkpoints are never "
+            "opened; save yours with safetensors.torch.save_model(model, 'weights.safetensors')"
+        ) from error
+
+
+def load_weights(model: nn.Module, weights: dict[str, Tensor], path: Path) -> None:
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"{path}: the weights do not fit the model: {cause}") from error

@@ -1,0 +1,17 @@
+import numpy as np
+
+from oodometer.baselines.numerics import unit_rows
+from oodometer.registry import Array, Evidence, Reference, Scorer, scorer
+
+
+@scorer("cosine", citation="Zamzmi et al. 2024, arXiv:2402.08088")
+class Cosine(Scorer):
+    """One minus the cosine similarity to the centroid of the reference."""
+
+    layer: str = "last"
+
+    def fit(self, reference: Reference) -> None:
+        self.direction = unit_rows(reference.layer(self.layer).mean(axis=0, keepdims=True))[0]
+
+    def score(self, evidence: Evidence) -> Array:
+        return 1 - np.einsum("nd,d->n", unit_rows(evidence.layer(self.layer)), self.direction)

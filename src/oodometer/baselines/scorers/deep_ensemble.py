@@ -1,0 +1,19 @@
+from oodometer.baselines.numerics import mean_variance, softmax
+from oodometer.registry import Array, Evidence, Scorer, scorer
+
+
+@scorer("deep-ensemble", citation="Lakshminarayanan et al. 2017, arXiv:1612.01474")
+class DeepEnsemble(Scorer):
+    """Variance of the class probabilities over the training seeds.
+
+    Averaged over classes and voxels.
+    """
+
+    needs = ("members",)
+
+    def reduce(self, evidence: Evidence) -> Array:
+        assert evidence.members is not None
+        return mean_variance(map(softmax, evidence.members()))
+
+    def score(self, evidence: Evidence) -> Array:
+        return evidence.summary

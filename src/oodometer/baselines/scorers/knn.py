@@ -1,0 +1,31 @@
+from pydantic import PositiveInt
+
+from oodometer.baselines.neighbours import Neighbours
+from oodometer.baselines.numerics import unit_rows
+from oodometer.registry import Array, Evidence, Reference, Scorer, scorer
+
+
+@scorer("knn", citation="Sun et al. 2022, arXiv:2204.06507")
+class NearestNeighbours(Scorer):
+    """Euclidean distance to the k-th nearest reference image.
+
+    With `normalise`, as in Sun et al., features are scaled to unit length first. That hides a
+    shift which only changes their length.
+    """
+
+    k: PositiveInt = 1
+    layer: str = "last"
+    normalise: bool = False
+
+    def __post_init__(self) -> None:
+        self.min_reference = self.k
+
+    def fit(self, reference: Reference) -> None:
+        self.neighbours = Neighbours(self._points(reference), reference.device)
+
+    def score(self, evidence: Evidence) -> Array:
+        return self.neighbours.distance(self._points(evidence), self.k)
+
+    def _points(self, evidence: Evidence) -> Array:
+        features = evidence.layer(self.layer)
+        return unit_rows(features) if self.normalise else features

@@ -1,0 +1,25 @@
+from typing import Annotated
+
+from pydantic import Field
+
+from oodometer.baselines.numerics import mean_variance
+from oodometer.registry import Array, Evidence, Scorer, scorer
+
+
+@scorer("mc-dropout", citation="Gal and Ghahramani 2016, arXiv:1506.02142")
+class MonteCarloDropout(Scorer):
+    """Variance of the class probabilities over passes with dropout on.
+
+    Averaged over classes and voxels. Normalisation layers keep their training statistics.
+    """
+
+    passes: Annotated[int, Field(ge=2)] = 20
+
+    needs = ("dropout",)
+
+    def reduce(self, evidence: Evidence) -> Array:
+        assert evidence.dropout is not None
+        return mean_variance(evidence.dropout(self.passes))
+
+    def score(self, evidence: Evidence) -> Array:
+        return evidence.summary

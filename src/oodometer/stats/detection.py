@@ -1,0 +1,76 @@
+"""One method's detection figures, with their intervals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oodometer.registry import Array
+from oodometer.stats.bootstrap import Bootstrap, Pool, share_interval
+from oodometer.stats.metrics import resampled_metrics
+
+MIN_RANKED_PATIENTS = 20
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Detection:
+    sources: dict[str, Figures]
+    mean: Figures
+    """The same figures, averaged over the sources named in `averaged`."""
+    resampled_auroc: Array
+    """The mean AUROC of each resample, for paired tests between methods."""
+
+
+def detect(
+    negatives: Pool,
+    sources: Mapping[str, Pool],
+    calibration: Pool | None,
+    bootstrap: Bootstrap,
+    averaged: Sequence[str],
+) -> Detection:
+    """Takes scores `[seeds, N]`. Figures are means over the seeds, with the SD of AUROC."""
+    by_seed = [
+        resampled_metrics(
+            negatives.of_seed(seed),
+            {name: pool.of_seed(seed) for name, pool in sources.items()},
+            calibration and calibration.of_seed(seed),
+            bootstrap,
+        )
+        for seed in range(len(negatives.scores))
+    ]
+
+    def values(metric: str, names: Sequence[str]) -> Array:
+        return np.mean([[seed[name][metric] for name in names] for seed in by_seed], axis=1)
+
+    def figures(names: Sequence[str]) -> Figures:
+        groups = np.concatenate([sources[name].groups for name in names])
+        ood, ids = (
+            (len(np.unique(groups)), len(groups)),
+            (negatives.patients, len(negatives.groups)),
+        )
+        both = min(ood[0], ids[0])
+        # The patients and the items that each metric is a share of.
+        basis = {
+            "auroc": (both, ood[1] * ids[1]),
+            "auprc": (both, ood[1] * ids[1]),
+            "fpr95": (both, ids[1]),
+            "sensitivity": ood,
+            "specificity": ids,
+            "accuracy": (max(ood[0], ids[0]), ood[1] + ids[1]),
+        }
+        result: Figures = {}
+        for metric in by_seed[0][names[0]]:
+            interval = share_interval(
+                values(metric, names).mean(axis=0), *basis[metric.partition("_")[0]]
+            )
+            result |= interval.columns(metric)
+        if len(by_seed) > 1:
+            result["auroc_sd"] = float(values("auroc", names)[:, 0].std(ddof=1))
+        return result
+
+    return Detection(
+        {name: figures([name]) for name in sources},
+        figures(averaged),
+        values("auroc", averaged).mean(axis=0)[1:],
+    )

@@ -1,0 +1,86 @@
+"""Drift scenarios, and the days of resampled images that they consist of."""
+
+from functools import lru_cache
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+
+from oodometer.hashing import derive_rng
+from oodometer.registry import Array
+
+QUANTILES = 2**16
+"""A pool is laid out as this many quantiles, so that all pools can share one draw of days."""
+MAX_DAY_SIZE = 1000
+_SIZES = 8
+Share = Annotated[float, Field(ge=0, le=1)]
+DaySize = Annotated[int, Field(ge=1, le=MAX_DAY_SIZE)]
+Range = tuple[float, float]
+
+
+class Scenario(BaseModel):
+    """How the daily share of OOD images changes. Each day's share is uniform in a range."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    before: tuple[Share, Share] = (0.0, 0.01)
+    after: tuple[Share, Share] = (0.03, 0.05)
+    ramp: NonNegativeInt = 0
+    """Days over which the share climbs from `before` to `after`."""
+    duration: PositiveInt | None = None
+    """Days after which the share falls back to `before`."""
+    images: DaySize | tuple[DaySize, DaySize] = 100
+    """Images a day, or the range in which that varies."""
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        if isinstance(self.images, int):
+            return (self.images,)
+        return tuple(np.unique(np.linspace(*self.images, _SIZES).round().astype(int)).tolist())
+
+    @property
+    def phases(self) -> list[tuple[Range, Range]]:
+        """The ranges at the start and end of each equal part of the shifted days' table."""
+        ramp = [(self.before, self.after)] if self.ramp else []
+        return [(self.after, self.after), *ramp] + [(self.before, self.before)] * bool(
+            self.duration
+        )
+
+    def schedule(self, days: Array) -> tuple[Array, Array]:
+        phases = len(self.phases)
+        start, width = np.zeros(len(days)), np.ones(len(days))
+        if self.ramp:
+            climbing = days < self.ramp
+            start[climbing], width[climbing] = 1 + days[climbing] / self.ramp, 1 / self.ramp
+        if self.duration:
+            over = days >= self.duration
+            start[over], width[over] = phases - 1, 1
+        return start / phases, width / phases
+
+
+def quantiles(scores: Array, weights: Array) -> Array:
+    order = np.argsort(scores, kind="stable")
+    edges = np.round(np.cumsum(weights[order]) * (QUANTILES / weights.sum())).astype(int)
+    return np.repeat(scores[order], np.diff(edges, prepend=0))
+
+
+@lru_cache(maxsize=8)
+def draw_days(
+    first: Range, last: Range, sizes: tuple[int, ...], days: int, seed: int
+) -> list[Array]:
+    """Days as indices `[days / len(sizes), size]` per size: ID quantiles, then OOD quantiles.
+
+    The range of the OOD share goes from `first` on the first day to `last` on the last. The
+    same seed gives the same days but for which images are OOD, which steadies comparisons.
+    """
+    drawn = []
+    for size in sizes:
+        rng = derive_rng(seed, "days", size)
+        count = days // len(sizes)
+        indices = rng.integers(QUANTILES, size=(count, size), dtype=np.int32)
+        low, high = np.linspace(first, last, count).T
+        share = (low + (high - low) * rng.random(count)).astype(np.float32)
+        is_ood = rng.random((count, size), dtype=np.float32) < share[:, None]
+        indices[is_ood] += QUANTILES
+        drawn.append(indices)
+    return drawn

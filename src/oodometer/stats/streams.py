@@ -1,0 +1,78 @@
+"""Many simulated streams of days, advanced together through one monitor."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from oodometer.registry import Array, Monitor
+
+MAX_DAYS = 3650
+_MAX_BLOCK_DAYS = 512
+_MAX_BLOCK_VALUES = 2**21
+
+Schedule = Callable[[Array], tuple[Array, Array]]
+"""For days counted from 0: where in a table each draws, as shares (start, width) of its rows."""
+
+
+def anywhere(days: Array) -> tuple[Array, Array]:
+    return np.zeros(len(days)), np.ones(len(days))
+
+
+class Streams:
+    """Groups of streams. Each group has its own fitted monitor and table of day summaries."""
+
+    def __init__(
+        self,
+        unfitted: Monitor,
+        fitted: Sequence[Monitor],
+        tables: Sequence[Array],
+        counts: Sequence[int],
+        rng: np.random.Generator,
+        schedule: Schedule = anywhere,
+    ) -> None:
+        # Stepping an unfitted monitor makes it an error, not a wrong number, to read a baseline.
+        self._step, self._rng, self._schedule = unfitted.step, rng, schedule
+        self.counts = np.array(counts)
+        self.group = np.repeat(np.arange(len(counts)), counts)
+        self.day = 0
+        starts = [monitor.start(count) for monitor, count in zip(fitted, counts, strict=True)]
+        self._state = {key: np.concatenate([each[key] for each in starts]) for key in starts[0]}
+        self._table = np.concatenate(tables)
+        self._rows = np.array([len(table) for table in tables])
+        self._offsets = np.cumsum(self._rows) - self._rows
+
+    def advance(self, days: int) -> Array:
+        """The statistics `[days or fewer, streams]` of the next days."""
+        days = max(1, min(days, _MAX_BLOCK_DAYS, _MAX_BLOCK_VALUES // len(self.group)))
+        start, width = self._schedule(np.arange(self.day, self.day + days))
+        places = self._rng.random((days, len(self.group)))
+        places *= width[:, None] * (1 - 1e-12)
+        places += start[:, None]
+        places *= self._rows[self.group]
+        rows = places.astype(np.intp)
+        rows += self._offsets[self.group]
+        statistics = places
+        for day in range(days):
+            statistics[day] = self._step(self._state, self._table.take(rows[day], axis=0))
+        if np.isnan(statistics).any():
+            raise ValueError("the monitor's statistic is NaN")
+        self.day += days
+        return statistics
+
+    def keep(self, wanted: Array) -> None:
+        self.group = self.group[wanted]
+        self._state = {key: values[wanted] for key, values in self._state.items()}
+
+
+def run_lengths(streams: Streams, thresholds: Array, cap: int = MAX_DAYS) -> list[Array]:
+    """For each group, the day of each stream's first alarm, from 1. A miss counts as `cap`."""
+    lengths = np.full(len(streams.group), cap)
+    running = np.arange(len(lengths))
+    while len(running) and streams.day < cap:
+        before = streams.day
+        alarms = streams.advance(min(max(8, before), cap - before)) > thresholds[streams.group]
+        alarmed = alarms.any(axis=0)
+        lengths[running[alarmed]] = before + 1 + alarms.argmax(axis=0)[alarmed]
+        running = running[~alarmed]
+        streams.keep(~alarmed)
+    return np.split(lengths, np.cumsum(streams.counts)[:-1])
