@@ -74,7 +74,9 @@ def resize(image: Array, shape: Sequence[int], interpolation: str) -> Array:
 def zoom(image: Array, factor: float, interpolation: str, fill: float = 0) -> Array:
     """Magnify about the centre of the field of view."""
     scales = _triplet([factor] * (image.ndim - 1), 1)
-    transform = tio.Affine(scales, 0, 0, default_pad_value=fill, image_interpolation=interpolation)
+    transform = tio.Affine(
+        scales, (0, 0, 0), (0, 0, 0), default_pad_value=fill, image_interpolation=interpolation
+    )
     return _apply(transform, image)
 
 
@@ -82,7 +84,7 @@ def _apply(transform: tio.Transform, image: Array, spacing: Sequence[float] = (1
     tensor = _tensor(image)
     affine = _centred(tensor.shape[1:], np.array(_triplet(spacing, 1)))
     subject = tio.Subject(image=tio.ScalarImage(tensor=tensor, affine=affine))
-    result = transform.apply_transform(subject)["image"].numpy()
+    result = transform.apply_transform(subject).get_first_image().numpy()
     return result[:, 0] if image.ndim == 3 else result
 
 

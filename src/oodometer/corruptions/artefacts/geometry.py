@@ -14,7 +14,7 @@ from oodometer.corruptions.artefacts.base import (
 from oodometer.registry import Array, Sample, corruption
 
 DOWNSAMPLING_FACTORS = (1.1, 1.5), (4, 6)
-TRUNCATED_SHARES = 0.015, 0.04, 0.075, 0.12, 0.18  # of the anatomy, at each end
+TRUNCATED_SHARES = 0.01, 0.03, 0.05, 0.08, 0.12  # of the anatomy, at each end
 TRUNCATION_JITTER = 0.75, 1.25
 SCALE_FACTORS = (1.04, 1.06), (1.35, 1.45)
 
@@ -75,7 +75,9 @@ class Scale(Artefact):
             tissues = zoom(tissues, factor, "linear")
         if sample.stripped:
             # Interpolation leaves a faint rim, which skull stripping would not.
-            inside = zoom(sample.image.any(axis=0)[None], factor, "nearest") > 0
+            inside = (
+                zoom(np.asarray(sample.image.any(axis=0, keepdims=True)), factor, "nearest") > 0
+            )
             image = image * inside
             tissues = None if tissues is None else tissues * inside
         return replace(sample, image=np.ascontiguousarray(image), mask=mask, tissues=tissues)

@@ -8,7 +8,7 @@ from oodometer.registry import Array, Sample, corruption
 MOTION_DEGREES = 1, 2, 4, 7, 10
 MOTION_SHIFTS = 0.005, 0.01, 0.02, 0.035, 0.05  # of the field of view
 MOTION_STILL_LINES = 3, 6
-MOTION_MARGIN = 0.1
+MOTION_MARGIN = 0.1  # of the field of view
 SPIKE_AMPLITUDES = (0.1, 0.25), (0.7, 1.2)
 SPIKE_CYCLES = 6, 12  # across the field of view
 GHOST_INTENSITIES = (0.1, 0.1), (0.6, 0.99)
@@ -27,9 +27,9 @@ class Motion(InPlaceArtefact):
         shape, spacing = np.array(image.shape[1:]), np.array(sample.spacing)[axes]
         turns = _directions(rng, 2, 3 if len(axes) == 3 else 1) * MOTION_DEGREES[level]
         shifts = _directions(rng, 2, len(axes)) * MOTION_SHIFTS[level] * shape * spacing
-        still = min(rng.integers(*MOTION_STILL_LINES, endpoint=True), shape[-1] // 4)
+        still = int(min(rng.integers(*MOTION_STILL_LINES, endpoint=True), shape[-1] // 4))
         # Without a margin, black would move in at the borders and ring through the image.
-        margins = np.ceil(MOTION_MARGIN * shape).astype(int)
+        margins = np.ceil(shape * (0 if sample.stripped else MOTION_MARGIN)).astype(int)
         padded = np.pad(image, [(0, 0), *zip(margins, margins, strict=True)], "edge")
         moved = bridge.motion(padded, spacing.tolist(), turns, shifts, still)
         moved = moved[:, *map(slice, margins, margins + shape)]
