@@ -1,0 +1,1 @@
+"""A simulated cohort of FLAIR brains with lesions, made from the MNI152 template."""

@@ -1,0 +1,33 @@
+"""MR images from tissue shares: what the phantom and the brain generators have in common."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oodometer.data.phantom.grid import Grid
+from oodometer.registry import Array
+
+
+class Contrast(NamedTuple):
+    """The signal of each tissue, where healthy white matter gives 1."""
+
+    csf: float
+    grey: float
+    lesion: float
+
+    def render(self, tissues: Array, lesions: Array | float = 0.0) -> Array:
+        """`lesions` is the share of each voxel that is diseased white matter."""
+        csf, grey, white = tissues
+        return self.csf * csf + self.grey * grey + white + (self.lesion - 1) * lesions
+
+
+def coil_field(grid: Grid, strength: float, rng: np.random.Generator) -> Array:
+    """A smooth gain whose logarithm has standard deviation `strength`."""
+    return np.exp(strength * grid.field(60, rng))
+
+
+def add_noise(signal: Array, grid: Grid, sigma: float, rng: np.random.Generator) -> Array:
+    """Rician noise that is `sigma` in a 1 mm voxel, and averages out in larger ones."""
+    real, imaginary = rng.standard_normal((2, *signal.shape), dtype=np.float32)
+    sigma /= grid.voxel_volume**0.5
+    return np.hypot(signal + sigma * real, sigma * imaginary)
