@@ -129,7 +129,7 @@ def _interpolate(
     image = np.stack([smooth(channel) for channel in sample.image])
     tissues = None if sample.tissues is None else np.stack([smooth(t) for t in sample.tissues])
     if sample.stripped:  # or smoothing would grow the brain by a dim rim
-        outside = smooth(sample.image.any(axis=0).astype(np.float32)) < 0.499
+        outside = smooth(np.asarray(sample.image.any(axis=0), np.float32)) < 0.499
         for array in (image,) if tissues is None else (image, tissues):
             array[:, outside] = 0
     if sample.bounded:
@@ -166,7 +166,7 @@ def _frame(sample: Sample, shape: Sequence[int], centre: Sequence[float]) -> Sam
 
     def move(array: Array) -> Array:
         framed = np.zeros((*array.shape[:-3], *shape), array.dtype)
-        framed[(..., *target)] = array[(..., *source)]
+        framed[..., target[0], target[1], target[2]] = array[..., source[0], source[1], source[2]]
         return framed
 
     mask, tissues = (None if each is None else move(each) for each in (sample.mask, sample.tissues))

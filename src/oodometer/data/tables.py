@@ -57,7 +57,7 @@ class Table:
             values = np.array(cells, dtype=np.float64)
         except ValueError:
             values = self._formatted_numbers(column)
-        for row in np.flatnonzero(~np.isfinite(values)):
+        for row in np.flatnonzero(~np.isfinite(values)).tolist():
             raise InputError(f"{self.where(row)}: {column} {cells[row]!r} is not a finite number")
         return values
 
