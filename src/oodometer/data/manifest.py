@@ -35,7 +35,7 @@ class _Row(NamedTuple):
 
 @dataset("manifest")
 class Manifest(Dataset):
-    """A table of NIfTI, PNG or JPEG files, with patients, splits and masks."""
+    """A list of NIfTI, PNG or JPEG files, with patients and masks."""
 
     path: Path | None = None
     rows: tuple[dict[str, str | bool | int], ...] = ()
@@ -52,8 +52,13 @@ class Manifest(Dataset):
         if self.path:
             table = read_table(folders.find(self.path), ["path"], _OPTIONAL, _ALIASES)
             folders = Folders((table.path.parent,), folders.downloads)
+            # Paths stay as typed: a file system may tell two encodings of an accent apart.
+            names = {
+                name: table.text(name) for name in ("patient", "split", "label") if name in table
+            }
+            columns = table.columns | names
             rows = [
-                _Row(table.where(at), {name: cells[at] for name, cells in table.columns.items()})
+                _Row(table.where(at), {name: cells[at] for name, cells in columns.items()})
                 for at in range(len(table))
             ]
         else:

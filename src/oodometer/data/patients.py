@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 from oodometer.data.splits import split_named
 from oodometer.data.tables import Table, read_table
@@ -52,7 +53,8 @@ def _by_pattern(pattern: str, file: str, source: Path) -> str:
 
 def _tails(file: str) -> list[str]:
     """`a/b/c.png` as `a/b/c`, `b/c` and `c`: a table may give more of a path, or less."""
-    parts = [part for part in re.split(r"[/\\]", _SUFFIX.sub("", file)) if part != "."]
+    stem = _SUFFIX.sub("", normalize("NFC", file))
+    parts = [part for part in re.split(r"[/\\]", stem) if part != "."]
     return ["/".join(parts[start:]) for start in range(len(parts))] or [""]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -19,6 +20,7 @@ HEADER_WITHIN = 50
 
 # The first also serves tables of one column, where a comma can only be part of a number.
 _SEPARATORS = ";,\t|"
+_SUMMARIES = {"total", "totals", "grandtotal", "sum", "average", "mean"}
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
@@ -41,7 +43,8 @@ class Table:
         return f"{self.path}, line {self.lines[row]}"
 
     def text(self, column: str) -> list[str]:
-        return self.columns[column]
+        """Stripped cells, with accents in one encoding so that equal names compare equal."""
+        return [normalize("NFC", cell) for cell in self.columns[column]]
 
     def filled(self, column: str) -> list[str]:
         """The text of a column in which no cell may be empty."""
@@ -130,6 +133,7 @@ def read_table(
     table = Table(path, {name: [] for name in places}, [])
     targets = [(table.columns[name], place) for name, place in places.items()]
     width, line = len(header), header_line + 1
+    first_cell = ""
     try:
         for cells in reader:
             if "".join(cells).strip():
@@ -139,6 +143,7 @@ def read_table(
                         f"{len(cells)}; give every cell, and quote any that holds {separator!r}"
                     )
                 table.lines.append(line)
+                above, first_cell = first_cell, cells[0]
                 for column, place in targets:
                     column.append(cells[place].strip())
             line = header_line + reader.line_num + 1
@@ -146,6 +151,8 @@ def read_table(
         raise InputError(f"{path}, line {line}: bad quoting: {error}") from error
     if not table.lines:
         raise InputError(f"{path}: no rows below the header")
+    if _fold(first_cell).rstrip(":") in _SUMMARIES and first_cell != above:
+        raise InputError(f"{table.where(-1)}: {first_cell!r} is a summary row; delete it")
     return table
 
 
