@@ -8,7 +8,7 @@ from pydantic import Field
 from oodometer.hashing import derive_rng, digest
 from oodometer.registry import Dataset, Folders, Record, Sample, dataset
 
-VERSION = 1
+VERSION = 2
 """Raise it when any subject changes: recipes stand in for the pixels in caches and results."""
 TEMPLATE_CITATION = (
     "Fonov et al., 2011, Unbiased average age-appropriate atlases for pediatric studies, "

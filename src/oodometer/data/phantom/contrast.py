@@ -21,6 +21,13 @@ class Contrast(NamedTuple):
         return self.csf * csf + self.grey * grey + white + (self.lesion - 1) * lesions
 
 
+def texture(grid: Grid, strength: float, rng: np.random.Generator) -> Array:
+    """A gain that mottles tissue by a few percent. Its fine part fades in coarse voxels."""
+    broad = rng.uniform(0.02, 0.045) * grid.field(10, rng)
+    fine = rng.uniform(0.02, 0.04) / (1 + (grid.voxel_size / 6) ** 2) * grid.field(3, rng)
+    return 1 + strength * (broad + fine)
+
+
 def coil_field(grid: Grid, strength: float, rng: np.random.Generator) -> Array:
     """A smooth gain whose logarithm has standard deviation `strength`."""
     return np.exp(strength * grid.field(60, rng))

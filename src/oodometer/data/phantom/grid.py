@@ -78,7 +78,7 @@ class Grid:
         half_extent = np.multiply(self.shape, self.spacing, dtype=np.float32) / 2
         points = (positions.reshape(3, -1) / half_extent[:, None])[::-1].T
         values = torch.nn.functional.grid_sample(
-            torch.from_numpy(np.require(volumes, np.float32, "CW"))[None],
+            torch.from_numpy(np.require(volumes, np.float32, ["C", "W"]))[None],
             torch.from_numpy(points.astype(np.float32))[None, None, None],
             mode=mode,
             align_corners=False,

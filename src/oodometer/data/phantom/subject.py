@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from oodometer.data.phantom import template
-from oodometer.data.phantom.contrast import Contrast, add_noise, coil_field
+from oodometer.data.phantom.contrast import Contrast, add_noise, coil_field, texture
 from oodometer.data.phantom.grid import Grid, ramp
 from oodometer.data.phantom.lesions import draw_lesions
 from oodometer.registry import Array, Sample
@@ -40,12 +40,10 @@ def make_subject(spacing: float, rng: np.random.Generator) -> Sample:
     tissues = np.clip([1 - parenchyma, parenchyma - white, white], 0, 1) * inside
 
     contrast = Contrast(
-        csf=rng.uniform(0.1, 0.35), grey=rng.uniform(1.14, 1.32), lesion=rng.uniform(1.5, 1.85)
+        csf=rng.uniform(0.04, 0.26), grey=rng.uniform(1.17, 1.36), lesion=rng.uniform(1.48, 1.8)
     )
-    texture = 1 + rng.uniform(0.015, 0.035) * grid.field(10, rng)
-    texture += rng.uniform(0.02, 0.04) * min(1, 3 / spacing) * grid.field(3, rng)
-    signal = contrast.render(tissues, glow) * texture
-    signal *= coil_field(grid, rng.uniform(0.02, 0.06), rng)
+    signal = contrast.render(tissues, glow) * texture(grid, 1.0, rng)
+    signal *= coil_field(grid, rng.uniform(0.03, 0.07), rng)
     gain, noise = rng.lognormal(np.log(100), 0.3), rng.uniform(0.025, 0.07)
     image = np.zeros(grid.shape, np.float32)
     image[inside] = gain * add_noise(signal[inside], grid, noise, rng)
@@ -65,7 +63,7 @@ def _draw_warp(atrophy: float, rng: np.random.Generator) -> Array:
     turn = Rotation.from_rotvec(rng.normal(0, (3, 1.5, 1.5)), degrees=True).as_matrix()
     centre = template.BRAIN_CENTRE + rng.normal(0, 1.2, 3)
     warp = (LATTICE.positions().T @ (turn / size) + centre).T.astype(np.float32, order="C")
-    for scale, amplitude in (35, 1.8), (14, 1.1), (6, 0.7):
+    for scale, amplitude in (35, 1.8), (14, 0.9), (6, 0.7):
         warp += amplitude * np.stack([LATTICE.field(scale, rng) for _ in range(3)])
     growth = np.clip(rng.normal(10 * atrophy - 2, 1.2), -2, 7)
     growth = growth * (1 + 0.2 * LATTICE.field(30, rng))
@@ -94,7 +92,11 @@ def _anatomy(grid: Grid, warp: Array, atrophy: float, rng: np.random.Generator) 
     prone = np.maximum(white, parenchyma * ramp(distance, 4, 2))
     lining = rng.uniform(0.2, 0.6) * ramp(distance, rng.uniform(2.5, 4.5), 0.5)
     lining *= ramp(grid.field(12, rng).take(near), -1.5, 1)
-    lesions, glow = prone * lesions.take(near), prone * np.maximum(glow.take(near), lining)
+    # Nor is the faint, patchy haze of the white matter nearby.
+    haze = rng.uniform(0.1, 0.4) * ramp(distance, 25, 0)
+    haze *= ramp(grid.field(9, rng).take(near), -1, 1.5)
+    glow = np.maximum.reduce([glow.take(near), lining, haze])
+    lesions, glow = prone * lesions.take(near), prone * glow
 
     shares = np.zeros((5, *grid.shape), np.float32)
     found = brain, parenchyma, np.maximum(white, lesions), lesions, glow

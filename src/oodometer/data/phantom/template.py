@@ -52,7 +52,7 @@ def ventricle_maps() -> Array:
     pieces, _ = ndimage.label((mask - parenchyma > 0.5) & near & ~cisterns)
     sizes = np.bincount(pieces.ravel())
     ventricles = (pieces > 0) & (sizes[pieces] * COARSE.voxel_volume > 1500)
-    pull = np.stack(np.gradient(COARSE.blur(ventricles, 6.0)))
+    pull = np.array(np.gradient(COARSE.blur(ventricles, 6.0)))
     pull /= np.linalg.norm(pull, axis=0).max()
     return np.concatenate([COARSE.depth(~ventricles)[None], pull])
 
