@@ -1,0 +1,1 @@
+"""Simulated stand-ins for the six real OOD sources of Lambert et al."""
