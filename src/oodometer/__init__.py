@@ -1,1 +1,28 @@
 """Benchmarks for out-of-distribution detection and drift monitoring in medical imaging."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from oodometer.errors import InputError as InputError
+from oodometer.registry import *  # noqa: F403
+from oodometer.registry.catalogue import entries as entries
+
+if TYPE_CHECKING:
+    from oodometer.benchmark.runner import run as run
+    from oodometer.results.collection import Results as Results
+    from oodometer.results.collection import leaderboard as leaderboard
+    from oodometer.results.external import evaluate as evaluate
+
+# Imported on first use, so that the command line and plug-ins start quickly.
+_VERBS = {
+    "run": "benchmark.runner",
+    "Results": "results.collection",
+    "leaderboard": "results.collection",
+    "evaluate": "results.external",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _VERBS:
+        raise AttributeError(f"module 'oodometer' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"oodometer.{_VERBS[name]}"), name)

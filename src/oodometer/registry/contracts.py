@@ -44,6 +44,8 @@ class Extractor(ABC):
     """Any of `features`, `logits`, `head`, `maps`, `dropout`."""
     segments: bool = False
     """Whether the logits have spatial axes, and the evidence a `foreground`."""
+    seeded: bool = True
+    """Whether `fit`, if there is one, depends on the seed, so that several are worth training."""
 
     def prepare(self) -> str:
         """Find any weights, and return a digest of whatever else decides the output. Optional.

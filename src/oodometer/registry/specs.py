@@ -40,8 +40,13 @@ class Spec:
         return getattr(self.cls, method) is not getattr(contract, method)
 
 
-def parse(kind: str, text: str, folder: Path = Path()) -> Spec:
-    """Read a spec. Files that it names are relative to `folder`."""
+def parse(
+    kind: str,
+    text: str,
+    folder: Path = Path(),
+    defaults: Mapping[str, Mapping[str, object]] | None = None,
+) -> Spec:
+    """Read a spec. Its files are relative to `folder`; `defaults` replace those of plug-ins."""
     name, _, arguments = text.partition(":")
     given: dict[str, object] = {}
     # A comma separates parameters only where another `key=` follows, so values may hold commas.
@@ -50,22 +55,31 @@ def parse(kind: str, text: str, folder: Path = Path()) -> Spec:
         if not equals or key in given:
             raise InputError(f"{kind} {text!r}: write name:key=value,key=value, each key once")
         given[key] = value
-    return configure(kind, name.strip(), given, folder)
+    name = name.strip()
+    return configure(kind, name, given, folder, (defaults or {}).get(name, {}))
 
 
-def configure(kind: str, name: str, given: Mapping[str, object], folder: Path = Path()) -> Spec:
+def configure(
+    kind: str,
+    name: str,
+    given: Mapping[str, object],
+    folder: Path = Path(),
+    defaults: Mapping[str, object] | None = None,
+) -> Spec:
     from pydantic import TypeAdapter, ValidationError  # slow to import, and listing needs none
 
     entry = catalogue.find(kind, name)
     cls = catalogue.load(entry)
     fields = {field.name: field for field in dataclasses.fields(cls) if field.init}
     hints = typing.get_type_hints(cls, include_extras=True)
-    for key in given.keys() - fields.keys():
+    defaults = defaults or {}
+    for key in {*given, *defaults} - fields.keys():
         raise InputError(f"{kind} {name}: {unknown('parameter', key, fields)}")
 
     values, parameters, shown = {}, {}, []
     for key, field in fields.items():
         default = field.default_factory() if callable(field.default_factory) else field.default
+        default = defaults.get(key, default)
         if key not in given and default is dataclasses.MISSING:
             raise InputError(f"{kind} {name}: the parameter {key!r} is required")
         adapter = TypeAdapter(hints[key])
@@ -81,7 +95,7 @@ def configure(kind: str, name: str, given: Mapping[str, object], folder: Path = 
                 raise InputError(f"{kind} {name}: {key}: {value}: no such file")
             plain = f"{value.name}@{file_digest(value)[:16]}"
         values[key], parameters[key] = value, plain
-        if value != default:
+        if key in given and default not in (value, plain):
             shown.append(f"{key}={_text(plain)}")
 
     label = f"{name}:{','.join(shown)}" if shown else name

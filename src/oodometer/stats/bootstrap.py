@@ -90,4 +90,5 @@ def run_length_interval(values: Array, patients: int, cap: int) -> Interval:
     """A 95% log-scale interval for a mean number of days: `values[0]`, then its resamples."""
     half = min(half_width(np.log(values[1:]), patients), np.log(cap))
     value = float(values[0])
-    return Interval(value, max(1.0, value / np.exp(half)), min(float(cap), value * np.exp(half)))
+    factor = float(np.exp(half))
+    return Interval(value, max(1.0, value / factor), min(float(cap), value * factor))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oodometer.registry import Array
-from oodometer.stats.bootstrap import Bootstrap, Pool, share_interval
+from oodometer.stats.bootstrap import Bootstrap, Interval, Pool, half_width, share_interval
 from oodometer.stats.metrics import resampled_metrics
 
 MIN_RANKED_PATIENTS = 20
@@ -74,3 +74,20 @@ def detect(
         figures(averaged),
         values("auroc", averaged).mean(axis=0)[1:],
     )
+
+
+def mean_dice(dice: Pool, bootstrap: Bootstrap) -> Figures:
+    """The mean of per-image Dice `[seeds, N]` over the images that have one."""
+    known = ~np.isnan(dice.scores).all(axis=0)
+    if not known.any():
+        return {}
+    # Some seed found a structure that isn't there; for the others, finding none is perfect.
+    values, groups = np.nan_to_num(dice.scores[:, known], nan=1.0), dice.groups[known]
+    weights = np.concatenate([block[:, groups] for block in bootstrap.weights(256)])
+    means = weights @ values.mean(axis=0) / weights.sum(axis=1)
+    half = half_width(means[1:], len(np.unique(groups)))
+    mean = float(means[0])
+    figures = Interval(mean, max(0.0, mean - half), min(1.0, mean + half)).columns("dice")
+    if len(values) > 1:
+        figures["dice_sd"] = float(values.mean(axis=1).std(ddof=1))
+    return figures

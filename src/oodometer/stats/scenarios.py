@@ -58,6 +58,9 @@ class Scenario(BaseModel):
         return start / phases, width / phases
 
 
+SCENARIOS = {"standard": Scenario()}
+
+
 def quantiles(scores: Array, weights: Array) -> Array:
     order = np.argsort(scores, kind="stable")
     edges = np.round(np.cumsum(weights[order]) * (QUANTILES / weights.sum())).astype(int)

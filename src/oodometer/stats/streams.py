@@ -71,7 +71,7 @@ def run_lengths(streams: Streams, thresholds: Array, cap: int = MAX_DAYS) -> lis
     while len(running) and streams.day < cap:
         before = streams.day
         alarms = streams.advance(min(max(8, before), cap - before)) > thresholds[streams.group]
-        alarmed = alarms.any(axis=0)
+        alarmed = np.asarray(alarms.any(axis=0))
         lengths[running[alarmed]] = before + 1 + alarms.argmax(axis=0)[alarmed]
         running = running[~alarmed]
         streams.keep(~alarmed)

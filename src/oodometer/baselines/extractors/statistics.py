@@ -11,6 +11,8 @@ class IntensityStatistics(Extractor):
     over the train split, or kurtosis would drown the others in every distance.
     """
 
+    seeded = False
+
     def fit(self, training: Training) -> State:
         table = np.concatenate([moments(sample.image[None]) for sample in training.samples])
         # A moment that preprocessing holds fixed varies by rounding alone: don't magnify that.

@@ -1,0 +1,3 @@
+from oodometer.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,164 @@
+"""Resolves every name and checks every setting of a run, before any long work."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from oodometer.benchmark.assembly import Data, assemble, generators
+from oodometer.benchmark.selection import Selector
+from oodometer.benchmark.suite import Suite, SuiteFile
+from oodometer.errors import InputError, unknown
+from oodometer.hashing import digest
+from oodometer.registry import Folders, catalogue, specs
+from oodometer.registry.specs import Spec
+from oodometer.results.schema import PROBE, DriftProtocol, SuiteInfo
+from oodometer.scoring.context import Context, describe
+from oodometer.scoring.fitting import Model
+from oodometer.scoring.images import Loader
+from oodometer.scoring.methods import Method
+from oodometer.scoring.spool import Spool
+from oodometer.stats.scenarios import SCENARIOS
+
+_DEFAULT_DRIFT_SOURCES = 2
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The plug-ins that the caller asks for in place of the suite's."""
+
+    extractors: Sequence[str] | None = None
+    scorers: Sequence[str] | None = None
+    monitors: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    info: SuiteInfo
+    data: Data
+    methods: list[Method]
+    skips: dict[Method, str]
+    monitors: list[Spec]
+
+
+def make_plan(
+    file: SuiteFile, choice: Choice, data_folder: Path | None, context: Context, spool: Spool
+) -> Plan:
+    suite = file.suite
+    extractors = _specs("extractor", choice.extractors, suite.extractors, file)
+    scorers = _specs("scorer", choice.scorers, suite.scorers, file)
+    monitors = _specs("monitor", choice.monitors, suite.monitors, file)
+    _check_defaults(file)
+    if not extractors or not scorers:
+        raise InputError(f"{file.where}: a run needs at least one extractor and one scorer")
+    for monitor in monitors:
+        _check_monitor(monitor)
+
+    try:
+        selector = Selector(suite, _folders(file, data_folder, context))
+        loader = Loader(suite.preprocess, context.cache, spool)
+        data = assemble(suite, generators(suite), selector, loader, context.progress)
+        info = _info(suite, data)
+    except InputError as error:
+        raise InputError(f"{file.where}: {error}") from error
+    for spec in scorers:
+        if (needed := spec.create().min_reference) > len(data.train):
+            raise InputError(
+                f"scorer {spec.label} needs {needed} reference images, but the train split of "
+                f"{file.where} has {len(data.train)}"
+            )
+
+    pairs = [(extractor, scorer) for extractor in extractors for scorer in scorers]
+    pairs.append((specs.parse("extractor", PROBE[0]), specs.parse("scorer", PROBE[1])))
+    models: dict[str, list[Model]] = {}
+    methods: dict[tuple[str, str], Method] = {}
+    for extractor, scorer in pairs:
+        if extractor.label not in models:
+            models[extractor.label] = _models(extractor, suite.seeds, context)
+        methods.setdefault((extractor.label, scorer.label), Method(models[extractor.label], scorer))
+    skips = {
+        method: reason
+        for method in methods.values()
+        if (reason := method.skip_reason(data.train.traits, data.outliers is not None))
+    }
+    return Plan(info, data, list(methods.values()), skips, monitors)
+
+
+def _specs(
+    kind: str, chosen: Sequence[str] | None, own: Sequence[str], file: SuiteFile
+) -> list[Spec]:
+    texts, folder = (own, file.path.parent) if chosen is None else (chosen, Path())
+    try:
+        parsed = [specs.parse(kind, text, folder, file.suite.defaults) for text in texts]
+    except InputError as error:
+        raise InputError(f"{file.where}: {error}" if chosen is None else str(error)) from error
+    return list({spec.label: spec for spec in parsed}.values())
+
+
+def _check_defaults(file: SuiteFile) -> None:
+    known = [
+        name for kind in ("extractor", "scorer", "monitor") for name in catalogue.entries(kind)
+    ]
+    for name in file.suite.defaults.keys() - known:
+        raise InputError(f"{file.where}: [defaults]: {unknown('plug-in', name, known)}")
+
+
+def _check_monitor(spec: Spec) -> None:
+    if getattr(spec.cls, "threshold", None) not in spec.values:
+        raise InputError(f"monitor {spec.label}: `threshold` must name one of its parameters")
+    if spec.values.get("sides", "upper") != "upper":
+        raise InputError(f"monitor {spec.label}: monitors on the drift board are upper-sided")
+
+
+def _models(spec: Spec, seeds: int, context: Context) -> list[Model]:
+    try:
+        first = Model(spec, context)
+        return [first, *(Model(spec, context, n) for n in range(1, seeds if first.trained else 1))]
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"extractor {spec.label}: {describe(error)}") from error
+
+
+def _folders(file: SuiteFile, data: Path | None, context: Context) -> Folders:
+    if data is not None and not data.is_dir():
+        raise InputError(f"{data}: no such data folder")
+    named = data or os.environ.get("OODOMETER_DATA")
+    beside = [] if file.bundled else [file.path.parent]
+    usual = [Path(named)] if named else []
+    roots = [*usual, *beside] if data else [*beside, *usual]
+    return Folders(tuple(roots or [Path()]), context.cache.folder / "downloads")
+
+
+def _info(suite: Suite, data: Data) -> SuiteInfo:
+    sources = [name for name in data.scored if name not in ("calibration", "id")]
+    watched = sources[:_DEFAULT_DRIFT_SOURCES]
+    if suite.drift.sources is not None:
+        watched = []
+        for name in suite.drift.sources:
+            # In a severity sweep, a source's name stands for each of its severities.
+            if not (found := [each for each in sources if name in (each, each.partition("@")[0])]):
+                raise InputError(f"[drift]: {unknown('source', name, sources)}")
+            watched += found
+    scenarios = SCENARIOS | suite.scenarios
+    for name in set(suite.drift.scenarios) - scenarios.keys():
+        raise InputError(f"[drift]: {unknown('scenario', name, scenarios)}")
+    drift = DriftProtocol(
+        sources=list(dict.fromkeys(watched)),
+        scenarios={name: scenarios[name] for name in suite.drift.scenarios},
+        arl0=suite.drift.arl0,
+        streams=suite.drift.streams,
+    )
+    settings = suite.model_dump(mode="json", include={"preprocess", "seed", "resamples", "target"})
+    return SuiteInfo(
+        name=suite.name,
+        version=suite.version,
+        fingerprint=digest(data.fingerprint, settings, drift.model_dump(mode="json")),
+        description=suite.description,
+        citation=suite.citation,
+        notes=[*suite.notes, *data.notes],
+        sets=data.info,
+        seed=suite.seed,
+        resamples=suite.resamples,
+        drift=drift,
+    )

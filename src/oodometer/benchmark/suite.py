@@ -1,0 +1,226 @@
+"""The suite file: its schema, and reading one with `extends` and overrides applied."""
+
+import tomllib
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from oodometer.data.preprocessing import Preprocessing
+from oodometer.errors import InputError, unknown
+from oodometer.registry import catalogue
+from oodometer.stats.scenarios import Scenario
+
+RESERVED = ("id", "train", "calibration", "test", "development", "mean")
+_MAX_BYTES = 2**20
+_MAX_EXTENDS = 10
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Labels = Annotated[tuple[int, ...], BeforeValidator(_listed)]
+Severities = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=5)], ...], BeforeValidator(_listed), Field(min_length=1)
+]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class DatasetTable(BaseModel):
+    """Its other keys are the parameters of the dataset's `type`."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    type: str
+    obtain: str = ""
+    cohort: str = ""
+
+
+class Part(Table):
+    dataset: str | None = None
+    split: Names = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_split_name(cls, value: object) -> object:
+        return {"split": value} if isinstance(value, str | list) else value
+
+
+class InDistribution(Table):
+    dataset: str
+    train: Part = Part()
+    calibration: Part = Part()
+    test: Part = Part()
+    labels: Labels = ()
+    shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+
+
+class Source(Table):
+    dataset: str | None = None
+    split: Names = ()
+    development: Names = ()
+    labels: Labels = ()
+    optional: bool = False
+    corruption: str | None = None
+    severity: Severities | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.dataset is None) == (self.corruption is None):
+            raise ValueError("give either `dataset` or `corruption`")
+        own = {"corruption", "severity"}
+        other = self.model_fields_set - own if self.corruption else self.model_fields_set & own
+        if other:
+            raise ValueError(f"`{min(other)}` doesn't apply to this kind of source")
+        return self
+
+
+class Limits(Table):
+    """The most images in each set; 0 means all."""
+
+    train: NonNegativeInt = 0
+    calibration: NonNegativeInt = 2000
+    test: NonNegativeInt = 2000
+    source: NonNegativeInt = 500
+    development: NonNegativeInt = 500
+
+
+class Drift(Table):
+    sources: Names | None = None
+    scenarios: Names = ("standard",)
+    arl0: Annotated[int, Field(ge=10, le=1000)] = 365
+    streams: Annotated[int, Field(ge=1000, le=100_000)] = 2000
+
+
+class Suite(Table):
+    name: Annotated[str, Field(min_length=1, max_length=100)]
+    version: PositiveInt = 1
+    description: str = ""
+    citation: str = ""
+    notes: Names = ()
+
+    extractors: Names = ("timm",)
+    scorers: Names = ("cosine", "mahalanobis", "knn", "msp")
+    monitors: Names = ("shewhart", "cusum")
+    defaults: dict[str, dict[str, Any]] = {}
+    seeds: Annotated[int, Field(ge=1, le=100)] = 1
+
+    datasets: dict[str, DatasetTable]
+    id: InDistribution
+    corruptions: Names = ()
+    severity: Severities = (3,)
+    sources: dict[str, Source] = {}
+    target: Labels = ()
+    preprocess: Preprocessing = Preprocessing()
+    limits: Limits = Limits()
+
+    seed: NonNegativeInt = 0
+    resamples: Annotated[int, Field(ge=100, le=100_000)] = 1000
+    drift: Drift = Drift()
+    scenarios: dict[str, Scenario] = {}
+
+    @model_validator(mode="after")
+    def _references(self) -> Self:
+        parts = [self.id.train, self.id.calibration, self.id.test, *self.sources.values()]
+        for name in [self.id.dataset, *(getattr(part, "dataset", None) for part in parts)]:
+            if name is not None and name not in self.datasets:
+                raise ValueError(unknown("dataset", name, self.datasets))
+        for name in self.sources:
+            if name.lower() in RESERVED:
+                raise ValueError(f"a source can't be named {name!r}")
+        if not self.sources and not self.corruptions:
+            raise ValueError("no OOD source: add `corruptions` or a [sources.NAME] table")
+        return self
+
+
+@dataclass(frozen=True)
+class SuiteFile:
+    suite: Suite
+    path: Path
+    bundled: bool
+
+    @property
+    def where(self) -> str:
+        return f"suite {self.suite.name}" if self.bundled else str(self.path)
+
+
+def read_suite(name: str | Path, overrides: Mapping[str, Any] | None = None) -> SuiteFile:
+    """Read a registered suite or a TOML file. `overrides` sets values by dotted key."""
+    path, bundled = _locate(str(name), Path())
+    table = _read(path, _MAX_EXTENDS)
+    for key, value in (overrides or {}).items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        table = _merged(table, value)
+    try:
+        return SuiteFile(Suite.model_validate(table), path, bundled)
+    except ValidationError as error:
+        raise InputError(f"{f'suite {name}' if bundled else path}: {_cause(error)}") from None
+
+
+def _locate(name: str, folder: Path) -> tuple[Path, bool]:
+    if name.lower().endswith(".toml") or Path(name).name != name:
+        return folder / name, False
+    return typing.cast(Path, catalogue.find("suite", name).path), True
+
+
+def _read(path: Path, depth: int) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such suite file")
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path}: a suite file may have at most {_MAX_BYTES:,} bytes")
+    try:
+        table = {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML in UTF-8: {error}") from None
+    if "extends" not in table:
+        return table
+    if depth == 0:
+        raise InputError(f"{path}: `extends` goes round in a circle, or over {_MAX_EXTENDS} deep")
+    base = _read(_locate(str(table.pop("extends")), path.parent)[0], depth - 1)
+    return _merged(base, table)
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both_tables else value
+    return merged
+
+
+def _cause(error: ValidationError) -> str:
+    # A misspelt key also shows as a missing one, and the misspelling says more.
+    cause = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    *parents, last = [str(part) for part in cause["loc"]] or [""]
+    if cause["type"] == "extra_forbidden":
+        inside = f"[{'.'.join(parents)}]: " if parents else ""
+        return inside + unknown("key", last, _keys(parents))
+    message = cause["msg"].removeprefix("Value error, ")
+    return f"{'.'.join([*parents, last])}: {message}" if last else message
+
+
+def _keys(parents: list[str]) -> list[str]:
+    model: Any = Suite
+    for key in parents:
+        is_map = typing.get_origin(model) is dict
+        model = typing.get_args(model)[1] if is_map else model.model_fields[key].annotation
+    return [*model.model_fields, *(["extends"] if model is Suite else [])]

@@ -1,0 +1,29 @@
+from argparse import Namespace
+
+from oodometer.benchmark.runner import run
+from oodometer.cli.leaderboard import report_problems, views
+from oodometer.cli.output import show
+from oodometer.cli.terminal import complain, progress_display
+
+
+def command(arguments: Namespace) -> int:
+    with progress_display() as progress:
+        results = run(
+            arguments.suite,
+            data=arguments.data,
+            out=arguments.out,
+            cache=arguments.cache,
+            seed=arguments.seed,
+            plugins=arguments.plugin,
+            extractors=arguments.extractor,
+            scorers=arguments.scorer,
+            monitors=arguments.monitor,
+            overrides=dict(arguments.set),
+            device=arguments.device,
+            batch_size=arguments.batch_size,
+            progress=progress,
+        )
+    show(views(results, None, brief=True))
+    report_problems(results)
+    complain(f"Results are in {arguments.out}")
+    return 1 if results.failures else 0

@@ -1,0 +1,49 @@
+"""Messages and progress, on stderr."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from oodometer.text import printable
+
+_REDRAW_SECONDS = 0.1
+
+
+def complain(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar for the current stage on a terminal, and a line for each stage in a log."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        refresh_per_second=4,
+    )
+    task, current, drawn = bar.add_task("Starting", total=None), "", 0.0
+
+    def report(stage: str, done: int, total: int) -> None:
+        nonlocal current, drawn
+        if stage != current:
+            current = stage
+            bar.reset(task, description=printable(stage), total=total)
+            if not console.is_terminal:
+                complain(stage)
+        if done == total or time.monotonic() - drawn > _REDRAW_SECONDS:
+            drawn = time.monotonic()
+            bar.update(task, completed=done, total=total)
+
+    with bar:
+        yield report

@@ -1,0 +1,131 @@
+"""The result file: one method on one suite, with all that made it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from oodometer.registry import State, Track
+from oodometer.stats.detection import MIN_RANKED_PATIENTS, Figures
+from oodometer.stats.scenarios import Scenario
+
+FORMAT = 1
+PROBE = ("stats", "mahalanobis")
+"""The shortcut probe, which every run includes."""
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class SetInfo(_Model):
+    images: int
+    patients: int
+    """Where patients are unknown, each distinct image counts as one."""
+    patients_known: bool
+    simulated: bool = False
+    corruption: str | None = None
+    severity: int | None = None
+
+    def ranked_against(self, negatives: "SetInfo") -> bool:
+        return min(self.patients, negatives.patients) >= MIN_RANKED_PATIENTS
+
+    def intervals_by(self, negatives: "SetInfo") -> str:
+        return "patient" if self.patients_known and negatives.patients_known else "image"
+
+
+class DriftProtocol(_Model):
+    sources: list[str]
+    scenarios: dict[str, Scenario]
+    arl0: int
+    streams: int
+
+
+class SuiteInfo(_Model):
+    name: str
+    version: int
+    fingerprint: str
+    """A digest of every image, its patient and its set, and of the protocol's settings."""
+    description: str
+    citation: str
+    notes: list[str]
+    sets: dict[str, SetInfo]
+    """`train`, `calibration`, `id` (the test split), then each source."""
+    seed: int
+    resamples: int
+    drift: DriftProtocol
+
+    @property
+    def sources(self) -> dict[str, SetInfo]:
+        splits = ("train", "calibration", "id")
+        return {name: each for name, each in self.sets.items() if name not in splits}
+
+    @property
+    def ranked(self) -> list[str]:
+        return [name for name, each in self.sources.items() if each.ranked_against(self.sets["id"])]
+
+    @property
+    def averaged(self) -> list[str]:
+        """The sources behind a method's mean figures: the ranked ones, or all if none is."""
+        return self.ranked or list(self.sources)
+
+    @property
+    def identity(self) -> tuple[str, int, str]:
+        """Results share a table only if this is equal."""
+        return self.name, self.version, self.fingerprint
+
+
+class PluginInfo(_Model):
+    label: str
+    name: str
+    parameters: dict[str, Any]
+    citation: str
+    source: str
+    weights: str = ""
+
+
+class DriftCell(_Model):
+    monitor: str
+    scenario: str
+    source: str
+    figures: Figures
+
+
+class MethodRecord(_Model):
+    format: int = FORMAT
+    suite: SuiteInfo
+    track: Track
+    extractor: PluginInfo
+    scorer: PluginInfo
+    status: Literal["ok", "failed", "skipped"]
+    reason: str = ""
+    seed: int
+    seeds: int
+    device: str
+    versions: dict[str, str]
+    seconds: dict[str, float] = {}
+    mean: Figures = {}
+    detection: dict[str, Figures] = {}
+    dice: dict[str, Figures] = {}
+    monitors: dict[str, PluginInfo] = {}
+    monitor_failures: dict[str, str] = {}
+    drift: list[DriftCell] = []
+    arrays: str = ""
+    """The digest of the arrays, which also names their file."""
+
+    @property
+    def method(self) -> tuple[str, str]:
+        return self.extractor.label, self.scorer.label
+
+    def adopt_monitors(self, other: "MethodRecord") -> None:
+        """Take over the monitors that only another run on the same scores has tried."""
+        new = other.monitors.keys() - self.monitors.keys() - other.monitor_failures.keys()
+        self.monitors |= {label: other.monitors[label] for label in sorted(new)}
+        self.drift += [cell for cell in other.drift if cell.monitor in new]
+
+
+@dataclass
+class MethodResult:
+    record: MethodRecord
+    arrays: State
+    """`scores/SET` and `dice/SET` as `[seeds, N]`, `groups/SET` as `[N]`, `resampled_auroc`."""

@@ -1,0 +1,62 @@
+"""A content-addressed store of arrays. An entry is whole or absent, however a run ends."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from oodometer.files import write_atomically
+from oodometer.hashing import digest
+from oodometer.registry import State
+
+
+@dataclass
+class Entry:
+    arrays: State = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    """JSON values, such as the seconds that the arrays took to make."""
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("OODOMETER_CACHE") or platformdirs.user_cache_path("oodometer"))
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+
+    def get(self, key: str) -> Entry | None:
+        """The entry, or None if it is absent or damaged."""
+        try:
+            with safe_open(self._path(key), framework="numpy") as file:
+                header = file.metadata()
+                names, facts = json.loads(header["contents"])
+                arrays = {name: file.get_tensor(name) for name in names}
+            whole = header["digest"] == digest(key, header["contents"], arrays)
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+            return None
+        return Entry(arrays, facts) if whole else None
+
+    def put(self, key: str, entry: Entry) -> Entry:
+        arrays = {name: np.require(array, requirements="C") for name, array in entry.arrays.items()}
+        # safetensors sorts its names, and the order of layers matters.
+        contents = json.dumps([list(arrays), entry.facts])
+        header = {"contents": contents, "digest": digest(key, contents, arrays)}
+        write_atomically(self._path(key), save(arrays, header))
+        return entry
+
+    def fetch(self, key: str, compute: Callable[[], Entry]) -> Entry:
+        return self.get(key) or self.put(key, compute())
+
+    def discard(self, key: str) -> None:
+        self._path(key).unlink(missing_ok=True)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / f"{key}.safetensors"

@@ -1,0 +1,105 @@
+"""Fits extractors, through the cache."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from oodometer.hashing import derive_seed, digest
+from oodometer.registry import Extractor, Sample, State, Training
+from oodometer.registry.sources import code_digest
+from oodometer.registry.specs import Spec
+from oodometer.scoring.cache import Entry
+from oodometer.scoring.context import Context
+from oodometer.scoring.images import ImageSet
+from oodometer.scoring.spool import Spool
+
+
+class TrainingSamples(Sequence[Sample]):
+    """A set as `fit` sees it: finished once, and with numbers in place of ids and patients."""
+
+    def __init__(self, images: ImageSet, spool: Spool) -> None:
+        self.images = images
+        self._reads = [spool.on_first_use(partial(self._make, i)) for i in range(len(images))]
+
+    def _make(self, index: int) -> Sample:
+        group = str(self.images.groups[index])
+        return replace(self.images.load(index), id=str(index), group=group)
+
+    def __len__(self) -> int:
+        return len(self._reads)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [read() for read in self._reads[index]]
+        return self._reads[index]()
+
+
+@dataclass(eq=False)
+class Model:
+    """One extractor with one training seed."""
+
+    spec: Spec
+    context: Context
+    number: int = 0
+    key: str = field(init=False)
+    """Identifies the evidence that it gives, once it is fitted."""
+    fit_seconds: float = 0.0
+    _state: State = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.extractor: Extractor = self.spec.create()
+        self.weights = self.extractor.prepare()
+        self.trained = self.spec.overrides("fit") and self.extractor.seeded
+        by_chance = self.trained or "dropout" in self.extractor.provides
+        self.seed = derive_seed(self.context.seed, self.number) % 2**32 if by_chance else 0
+        self.key = digest(self.spec.key, self.weights, self.seed, self.context.device_type)
+
+    def fit(self, train: TrainingSamples, outliers: TrainingSamples | None, stage: str) -> None:
+        if not self.spec.overrides("fit"):
+            return
+        cache, context = self.context.cache, self.context
+        outliers = outliers if self.extractor.track == "exposed" else None
+        data = train.images.key, outliers.images.key if outliers else None, context.target
+        key = digest("fit", self.key, data, code_digest(Path(__file__)))
+        unfinished = digest("checkpoint", key)
+
+        def train_now() -> Entry:
+            earlier = cache.get(unfinished)
+            start = time.perf_counter() - (earlier.facts["seconds"] if earlier else 0)
+
+            def timed(state: State) -> Entry:
+                return Entry(state or {}, {"seconds": time.perf_counter() - start})
+
+            def checkpoint(state: State) -> None:
+                cache.put(unfinished, timed(state))
+
+            context.progress(stage, 0, 1)
+            training = Training(
+                samples=train,
+                seed=self.seed,
+                device=context.device,
+                target=context.target,
+                outliers=outliers or (),
+                resume=earlier.arrays if earlier else None,
+                checkpoint=checkpoint,
+                progress=partial(context.progress, stage),
+            )
+            # A throwaway instance, so that a cold run too has nothing but what `fit` returns.
+            learner: Extractor = self.spec.create()
+            learner.prepare()
+            return timed(learner.fit(training))
+
+        entry = cache.fetch(key, train_now)
+        cache.discard(unfinished)
+        self._state, self.fit_seconds = entry.arrays, entry.facts["seconds"]
+        # By content: should a fit ever come out differently, no older evidence is mixed in.
+        self.key = digest(self.key, entry.arrays)
+
+    @cached_property
+    def loaded(self) -> Extractor:
+        self.extractor.load(self._state, self.context.device)
+        self._state = {}
+        return self.extractor

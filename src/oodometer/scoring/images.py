@@ -1,0 +1,140 @@
+"""Images on their way to an extractor, each with the keys that identify it."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oodometer.data.preprocessing import Preprocessing
+from oodometer.errors import InputError
+from oodometer.hashing import derive_rng, digest
+from oodometer.registry import Record, Sample
+from oodometer.registry.sources import code_digest
+from oodometer.registry.specs import Spec
+from oodometer.scoring.cache import Cache, Entry
+from oodometer.scoring.context import describe
+from oodometer.scoring.spool import Spool
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    patient: str | None
+    label: int | None
+    pixels: str
+    """A digest of the image alone: equal for duplicates."""
+    identity: str
+    """A digest of the data, whatever code handles it: part of a result's fingerprint."""
+    key: str
+    """A digest of the data and of the code that has handled it: part of cache keys."""
+    shape: tuple[int, ...]
+    """As extractors will see it."""
+    traits: frozenset[str]
+    """Which of `2d`, `3d`, `stripped`, `masks` hold."""
+    read: Callable[[], Sample]
+    """The sample on the suite's grid, not yet normalised."""
+
+    @property
+    def group(self) -> str:
+        """The unit that is resampled: the patient, or else the image and its exact copies."""
+        return self.pixels if self.patient is None else self.patient
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    name: str
+    items: Sequence[Item]
+    finish: Callable[[Sample], Sample]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def load(self, index: int) -> Sample:
+        return replace(self.finish(self.items[index].read()), tissues=None)
+
+    @cached_property
+    def groups(self) -> list[int]:
+        numbers: dict[str, int] = {}
+        return [numbers.setdefault(item.group, len(numbers)) for item in self.items]
+
+    @cached_property
+    def key(self) -> str:
+        return digest([(item.key, item.label) for item in self.items], self.groups)
+
+    @cached_property
+    def traits(self) -> frozenset[str]:
+        """What holds for every image, with `labels` if all have one and they differ."""
+        labels = {item.label for item in self.items}
+        shared = frozenset.intersection(*(item.traits for item in self.items))
+        return shared | {"labels"} if len(labels) > 1 and None not in labels else shared
+
+
+class Loader:
+    """Turns records into items. Real images are read once, here, so bad files show at once."""
+
+    def __init__(self, preprocessing: Preprocessing, cache: Cache, spool: Spool) -> None:
+        self.preprocessing, self._cache, self._spool = preprocessing, cache, spool
+        code = code_digest(Path(__file__)), code_digest(Path(inspect.getfile(Preprocessing)))
+        self._key = digest(preprocessing.model_dump(), code)
+
+    def item(self, record: Record, dataset: Spec, cohort: str = "") -> Item:
+        def regridded() -> Sample:
+            return self.preprocessing.regrid(record.load())
+
+        if record.recipe is None:
+            raw = record.load()
+            if raw.image.dtype != np.float32 or not np.isfinite(raw.image).all():
+                raise InputError(f"{record.id}: the image must be float32 with no NaN or infinity")
+            pixels = digest(raw.image)
+            identity = digest(pixels, raw.spacing, raw.mask, raw.tissues, raw.stripped, raw.bounded)
+            key = digest(self._key, record.id, identity)
+            sample = self.preprocessing.regrid(raw)
+            read, form = self._spool.keep(sample), self._form(sample)
+        else:
+            pixels = identity = record.recipe
+            key = digest(self._key, record.id, identity, dataset.code)
+            read = self._spool.on_first_use(regridded)
+            form = self._cache.fetch(
+                digest("form", key), lambda: Entry({}, self._form(read()))
+            ).facts
+        patient = None if record.group is None else f"{cohort}:{record.group}".lstrip(":")
+        shape, traits = tuple(form["shape"]), frozenset(form["traits"])
+        return Item(record.id, patient, record.label, pixels, identity, key, shape, traits, read)
+
+    def _form(self, sample: Sample) -> dict[str, Any]:
+        channels, *sides = sample.image.shape
+        traits = {f"{len(sides)}d": True, "stripped": sample.stripped}
+        traits["masks"] = sample.mask is not None
+        return {
+            "shape": [channels, *(self.preprocessing.shape or sides)],
+            "traits": [name for name, holds in traits.items() if holds],
+        }
+
+
+def corrupted(items: Sequence[Item], spec: Spec, severity: int, seed: int) -> list[Item]:
+    """Each item after a corruption. It keeps its group, so it is resampled with its original."""
+    corruption = spec.create()
+    recipe = digest(spec.entry.name, spec.parameters, corruption.version, severity, seed)
+    code = spec.key
+
+    def changed(item: Item) -> Item:
+        def read() -> Sample:
+            sample = item.read()
+            try:
+                result = corruption(sample, severity, derive_rng(seed, item.id, spec.entry.name))
+                if result.image.shape != sample.image.shape or not np.isfinite(result.image).all():
+                    raise ValueError("the image must keep its shape and stay finite")
+            except Exception as error:
+                raise InputError(
+                    f"{item.id}: corruption {spec.label}: {describe(error)}"
+                ) from error
+            return replace(result, image=result.image.astype(np.float32, copy=False))
+
+        identity, key = digest(item.identity, item.id, recipe), digest(item.key, recipe, code)
+        return replace(item, identity=identity, key=key, read=read)
+
+    return [changed(item) for item in items]

@@ -1,0 +1,68 @@
+"""A method is a fitted extractor with a scorer on top."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from oodometer.registry import Scorer, Track
+from oodometer.registry.specs import Spec
+from oodometer.scoring.fitting import Model
+
+_WHY_NOT = {
+    "2d": "needs 2D images",
+    "3d": "needs volumes",
+    "stripped": "needs skull-stripped images",
+    "labels": "needs a label on every train image, and at least two classes",
+    "masks": "needs a mask on every train image",
+    "dropout": "needs a network with dropout",
+    "members": "needs logits from two or more training seeds",
+}
+
+
+def unmet(needs: Sequence[str], available: frozenset[str]) -> str | None:
+    missing = next((need for need in needs if need not in available), None)
+    return missing and _WHY_NOT.get(missing, f"needs {missing}, which the extractor doesn't give")
+
+
+@dataclass(eq=False)
+class Method:
+    seeds: Sequence[Model]
+    """The extractor under each training seed."""
+    spec: Spec
+    failure: str | None = None
+
+    def __post_init__(self) -> None:
+        self.scorer: Scorer = self.spec.create()
+        self.extractor = self.seeds[0].extractor
+        self.is_ensemble = "members" in self.scorer.needs
+        # An ensemble uses up all the seeds, and so gives one row of scores.
+        self.models = self.seeds[:1] if self.is_ensemble else self.seeds
+        transient = {"maps", "dropout", "members"} | (
+            {"logits"} if self.extractor.segments else set()
+        )
+        self.needs_the_pass = bool(transient.intersection(self.scorer.needs))
+        """Whether `reduce` must run beside the network, since what it reads is never stored."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.seeds[0].spec.label} + {self.spec.label}"
+
+    @property
+    def track(self) -> Track:
+        return (
+            "exposed" if "exposed" in (self.extractor.track, self.scorer.track) else "unsupervised"
+        )
+
+    def skip_reason(self, traits: frozenset[str], has_outliers: bool) -> str | None:
+        available = traits | set(self.extractor.provides)
+        if len(self.seeds) > 1 and "logits" in available:
+            available |= {"members"}
+        if reason := unmet([*self.extractor.needs, *self.scorer.needs], available):
+            return reason
+        if self.needs_the_pass and not self.spec.overrides("reduce"):
+            return "needs maps that are never stored, and has no `reduce` for them"
+        if self.track == "exposed" and not has_outliers:
+            return "needs development OOD images, and the suite declares none"
+        return None
+
+    def upstream(self, model: Model) -> list[str]:
+        return [each.key for each in self.seeds] if self.is_ensemble else [model.key]

@@ -1,0 +1,54 @@
+"""Keeps samples for the length of a run, in bounded memory."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oodometer.registry import Sample
+
+_MEMORY_BYTES = 256 * 2**20
+_ARRAYS = ("image", "mask", "tissues")
+
+
+class Spool:
+    """Past a fixed size the samples move to a nameless file, which no crash leaves behind."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES, dir=str(folder))  # noqa: SIM115
+
+    def keep(self, sample: Sample) -> Callable[[], Sample]:
+        """Store a sample, and return the function that reads it back."""
+        start = self._file.seek(0, 2)
+        layout = {}
+        for name in _ARRAYS:
+            if (array := getattr(sample, name)) is not None:
+                layout[name] = array.shape, array.dtype
+                self._file.write(array.tobytes())
+        emptied: dict[str, Any] = dict.fromkeys(_ARRAYS)
+        rest = replace(sample, **emptied)
+
+        def read() -> Sample:
+            self._file.seek(start)
+            arrays: dict[str, Any] = {name: np.empty(*each) for name, each in layout.items()}
+            for array in arrays.values():
+                self._file.readinto(array)
+            return replace(rest, **arrays)
+
+        return read
+
+    def on_first_use(self, make: Callable[[], Sample]) -> Callable[[], Sample]:
+        kept: list[Callable[[], Sample]] = []
+
+        def read() -> Sample:
+            if not kept:
+                kept.append(self.keep(make()))
+            return kept[0]()
+
+        return read
+
+    def close(self) -> None:
+        self._file.close()
