@@ -44,6 +44,7 @@ class Chunk:
 
 def chunks(images: ImageSet) -> Iterator[Chunk]:
     size = _how_many(images, _CHUNK_IMAGES, _CHUNK_VALUES)
+    size -= size % _how_many(images, _BATCH_IMAGES, _BATCH_VALUES)  # torch is slow on a lone volume
     for start in range(0, len(images), size):
         yield Chunk(images, range(start, min(start + size, len(images))))
 

@@ -60,7 +60,7 @@ class ResidualUNet(Extractor):
         channels, classes = state["layout"].tolist()
         model = unet.build(channels, classes, self.width, self.levels, self.dropout)
         self.network = Segmenter(
-            with_weights(model, state),
+            unet.folded(with_weights(model, state)),
             unet.taps(self.levels),
             device,
             window=self.window,

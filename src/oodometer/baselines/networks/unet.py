@@ -1,11 +1,15 @@
 """MONAI's residual UNet, and its training on augmented patches."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from monai.losses import DiceLoss
+from monai.networks.blocks import Convolution
 from monai.networks.nets import UNet
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from oodometer.baselines.networks.training import Loss
 from oodometer.registry import Sample, Training, in_target
@@ -36,6 +40,16 @@ def build(channels: int, classes: int, width: int, levels: int, dropout: float) 
     return model
 
 
+def folded(model: nn.Module) -> nn.Module:
+    """For inference: each batch normalisation is absorbed by the convolution before it."""
+    for block in model.eval().modules():
+        if isinstance(block, Convolution) and hasattr(block, "adn"):
+            parts: Any = block
+            parts.conv = fuse_conv_bn_eval(parts.conv, parts.adn.N, block.is_transposed)
+            parts.adn.N = nn.Identity()
+    return model
+
+
 def taps(levels: int) -> dict[str, str]:
     """Each encoder level, the bottleneck, and the last map with more channels than classes."""
     blocks = ["model" + ".1.submodule" * level for level in range(levels)]
@@ -44,8 +58,8 @@ def taps(levels: int) -> dict[str, str]:
 
 
 def dice_on_patches(training: Training, binary: bool, patch: int, batch: int) -> Loss:
-    # Pooled over the batch, since a small structure is absent from many single patches.
-    dice = DiceLoss(to_onehot_y=True, softmax=True, batch=True)
+    # Milletari's squared form, pooled over the batch: many patches lack a small structure.
+    dice = DiceLoss(to_onehot_y=True, softmax=True, squared_pred=True, batch=True)
 
     def loss(model: nn.Module, rng: np.random.Generator) -> Tensor:
         chosen = rng.integers(len(training.samples), size=batch)
