@@ -11,7 +11,7 @@ from oodometer.benchmark.figures import Figures
 from oodometer.benchmark.plan import Choice, Plan, make_plan
 from oodometer.benchmark.suite import read_suite
 from oodometer.errors import InputError
-from oodometer.registry import catalogue
+from oodometer.registry import State, catalogue
 from oodometer.registry.sources import library_versions
 from oodometer.registry.specs import Spec
 from oodometer.results.collection import Results
@@ -65,9 +65,7 @@ def run(
 
     figures, results = Figures(context, plan.info, plan.data.groups), []
     for done, method in enumerate(plan.methods, 1):
-        result = MethodResult(_record(method, plan, context), {})
-        if method in scored:
-            _add_figures(result, scored[method], plan, figures)
+        result = _result(method, scored.get(method), plan, figures)
         if folder:
             write_result(result, folder)
         results.append(result)
@@ -95,12 +93,13 @@ def _plugin(spec: Spec, weights: str = "") -> PluginInfo:
     )
 
 
-def _record(method: Method, plan: Plan, context: Context) -> MethodRecord:
-    model, skip = method.seeds[0], plan.skips.get(method)
+def _result(method: Method, scored: Scored | None, plan: Plan, figures: Figures) -> MethodResult:
+    model, skip, context = method.seeds[0], plan.skips.get(method), figures.context
     versions = {"oodometer": importlib.metadata.version("oodometer")}
     for spec in (model.spec, method.spec):
         versions |= library_versions(spec.entry.path)
-    return MethodRecord(
+    found, arrays = _figures(scored, plan, figures) if scored else ({}, {})
+    record = MethodRecord(
         suite=plan.info,
         track=method.track,
         extractor=_plugin(model.spec, model.weights),
@@ -111,28 +110,35 @@ def _record(method: Method, plan: Plan, context: Context) -> MethodRecord:
         seeds=len(method.models),
         device=context.device_type,
         versions=versions,
+        **found,
     )
+    return MethodResult(record, arrays)
 
 
-def _add_figures(result: MethodResult, scored: Scored, plan: Plan, figures: Figures) -> None:
-    record, detection = result.record, figures.detection(scored.scores)
-    record.seconds, record.detection, record.mean = (
-        scored.seconds,
-        detection.sources,
-        detection.mean,
-    )
-    result.arrays["resampled_auroc"] = detection.resampled_auroc
-    for name, scores in scored.scores.items():
-        result.arrays[f"scores/{name}"] = scores
-        result.arrays[f"groups/{name}"] = plan.data.groups[name]
-    for name, dice in scored.dice.items():
-        result.arrays[f"dice/{name}"] = dice
-        record.dice |= {name: found} if (found := figures.dice(name, dice)) else {}
+def _figures(scored: Scored, plan: Plan, figures: Figures) -> tuple[dict[str, Any], State]:
+    detection = figures.detection(scored.scores)
+    arrays = {"resampled_auroc": detection.resampled_auroc}
+    for kind, by_set in (
+        ("scores", scored.scores),
+        ("groups", plan.data.groups),
+        ("dice", scored.dice),
+    ):
+        arrays |= {f"{kind}/{name}": values for name, values in by_set.items()}
+    drift, failures = [], {}
     for monitor in plan.monitors:
-        record.monitors[monitor.label] = _plugin(monitor)
         try:
-            record.drift += figures.drift(scored.scores, monitor)
+            drift += figures.drift(scored.scores, monitor)
         except OSError:
             raise
         except Exception as error:
-            record.monitor_failures[monitor.label] = describe(error)
+            failures[monitor.label] = describe(error)
+    dice = {name: figures.dice(name, values) for name, values in scored.dice.items()}
+    return {
+        "seconds": scored.seconds,
+        "mean": detection.mean,
+        "detection": detection.sources,
+        "dice": {name: found for name, found in dice.items() if found},
+        "monitors": {monitor.label: _plugin(monitor) for monitor in plan.monitors},
+        "monitor_failures": failures,
+        "drift": drift,
+    }, arrays

@@ -38,7 +38,7 @@ _T = TypeVar("_T")
 
 def entries(kind: str) -> dict[str, Entry]:
     """Every known plug-in of one kind, by name. Nothing is imported."""
-    found = _installed() | {key: entry for key, (entry, _) in _loaded.items()}
+    found = {key: entry for key, (entry, _) in _loaded.items()} | _installed()
     return {name: found[of, name] for of, name in sorted(found) if of == kind}
 
 

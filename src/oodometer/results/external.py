@@ -33,7 +33,9 @@ def evaluate(path: str | Path) -> pd.DataFrame:
     The source `id` holds the in-distribution test images. The optional source `calibration`
     sets the limits for sensitivity and specificity. Higher scores must mean more OOD.
     """
-    table = read_table(Path(path), ["id", "source", "score"], ["patient"], {"patient": PATIENT_HEADINGS})
+    table = read_table(
+        Path(path), ["id", "source", "score"], ["patient"], {"patient": PATIENT_HEADINGS}
+    )
     scores, rows = table.numbers("score"), _identify(table)
     if "id" not in rows.names:
         raise InputError(f"{path}: no row has the source `id`, which marks in-distribution images")

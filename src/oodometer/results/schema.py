@@ -1,21 +1,23 @@
 """The result file: one method on one suite, with all that made it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from oodometer.registry import State, Track
 from oodometer.stats.detection import MIN_RANKED_PATIENTS, Figures
 from oodometer.stats.scenarios import Scenario
 
 FORMAT = 1
+METRICS = ("auroc", "auprc", "fpr95", "sensitivity", "specificity", "accuracy")
+DRIFT_METRICS = ("delay", "detection_rate", "false_alarm_rate")
 PROBE = ("stats", "mahalanobis")
 """The shortcut probe, which every run includes."""
 
 
 class _Model(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class SetInfo(_Model):
@@ -112,6 +114,21 @@ class MethodRecord(_Model):
     drift: list[DriftCell] = []
     arrays: str = ""
     """The digest of the arrays, which also names their file."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.status != "ok":
+            return self
+        if "id" not in self.suite.sets or self.detection.keys() != self.suite.sources.keys():
+            raise ValueError("it must have figures for each source of its suite")
+        expected = [(each, METRICS) for each in [self.mean, *self.detection.values()]]
+        expected += [(cell.figures, DRIFT_METRICS) for cell in self.drift]
+        expected += [(each, ["dice"]) for each in self.dice.values()]
+        for figures, names in expected:
+            columns = {name + end for name in names for end in ("", "_low", "_high")}
+            if missing := columns - figures.keys():
+                raise ValueError(f"the figure {min(missing)} is missing")
+        return self
 
     @property
     def method(self) -> tuple[str, str]:

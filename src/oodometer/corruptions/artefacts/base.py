@@ -5,13 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from oodometer.corruptions.common import level_of
 from oodometer.errors import InputError
 from oodometer.registry import SEVERITIES, Array, Corruption, Sample
 
-LAMBERT = (
-    "Lambert et al. 2022, Improving Uncertainty-based Out-of-Distribution Detection for Medical "
-    "Image Segmentation, arXiv:2211.05421"
-)
 MIN_SIDE = 4
 
 
@@ -19,15 +16,13 @@ class Artefact(Corruption):
     """No draw may depend on the severity: one rng then gives one direction at every strength."""
 
     def __call__(self, sample: Sample, severity: int, rng: np.random.Generator) -> Sample:
-        if severity not in SEVERITIES:
-            raise InputError(f"severity {severity!r}: must be a whole number from 1 to 5")
         shape = sample.image.shape[1:]
         if len(shape) not in (2, 3) or min(shape) < MIN_SIDE:
             raise InputError(
                 f"{sample.id or 'image'}: artefacts need 2 or 3 axes of at least {MIN_SIDE} "
                 f"voxels each, not {'×'.join(map(str, shape))}"
             )
-        return self.corrupt(sample, int(severity) - 1, rng)
+        return self.corrupt(sample, level_of(severity), rng)
 
     @abstractmethod
     def corrupt(self, sample: Sample, level: int, rng: np.random.Generator) -> Sample:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from oodometer.corruptions.artefacts.base import LAMBERT, InPlaceArtefact, between, spread
+from oodometer.corruptions.artefacts.base import InPlaceArtefact, between, spread
+from oodometer.corruptions.common import LAMBERT
 from oodometer.registry import Array, Sample, corruption
 
 MOTION_DEGREES = 1, 2, 4, 7, 10

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oodometer.corruptions.common import LAMBERT, level_of
 from oodometer.registry import Corruption, Sample, corruption
 
 if TYPE_CHECKING:
@@ -17,14 +18,14 @@ class BrainCorruption(Corruption):
     def __call__(self, sample: Sample, severity: int, rng: np.random.Generator) -> Sample:
         from oodometer.corruptions.brain.anatomy import Brain
 
-        return self.change(Brain(sample), severity - 1, rng)
+        return self.change(Brain(sample), level_of(severity), rng)
 
     @abstractmethod
     def change(self, brain: "Brain", level: int, rng: np.random.Generator) -> Sample:
         """`level` is the severity counted from 0."""
 
 
-@corruption("t1")
+@corruption("t1", citation=LAMBERT)
 class T1(BrainCorruption):
     """The wrong sequence: a simulated T1 in place of the FLAIR.
 
@@ -42,7 +43,7 @@ class T1(BrainCorruption):
         return synthesise_t1(brain, grey, self.enhancement[level], rng)
 
 
-@corruption("t1-gd")
+@corruption("t1-gd", citation=LAMBERT)
 class T1Gd(T1):
     """The wrong sequence: a simulated T1 after gadolinium.
 
@@ -54,7 +55,7 @@ class T1Gd(T1):
     enhancement = (1.0, 1.6, 2.2, 2.8, 3.4)
 
 
-@corruption("tumour")
+@corruption("tumour", citation=LAMBERT)
 class Tumour(BrainCorruption):
     """An unseen disease: a simulated glioma with oedema and mass effect.
 
@@ -70,7 +71,7 @@ class Tumour(BrainCorruption):
         return grow_tumour(brain, (8, 13, 19, 24, 29)[level], rng)
 
 
-@corruption("skull")
+@corruption("skull", citation=LAMBERT)
 class Skull(BrainCorruption):
     """Failed skull stripping: simulated bone, fat and scalp put back.
 
@@ -86,7 +87,7 @@ class Skull(BrainCorruption):
         return add_head(brain, kept, fat, rng)
 
 
-@corruption("site-a")
+@corruption("site-a", citation=LAMBERT)
 class SiteA(BrainCorruption):
     """Another hospital: a simulated 2D FLAIR with thick axial slices.
 
@@ -101,7 +102,7 @@ class SiteA(BrainCorruption):
         return rescan(brain, protocol, (level + 1) / 3, 2, (3, 4, 5, 6.5, 8)[level], rng)
 
 
-@corruption("site-b")
+@corruption("site-b", citation=LAMBERT)
 class SiteB(BrainCorruption):
     """Another hospital: a simulated fast 3D FLAIR with a surface coil.
 

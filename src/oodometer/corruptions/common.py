@@ -1,0 +1,13 @@
+"""What all the built-in sources share."""
+
+from oodometer.errors import InputError
+from oodometer.registry import SEVERITIES
+
+LAMBERT = "Lambert et al. 2022, arXiv:2211.05421"
+
+
+def level_of(severity: int) -> int:
+    """The severity counted from 0, to index tables of strengths."""
+    if severity not in SEVERITIES:
+        raise InputError(f"severity {severity!r}: must be a whole number from 1 to 5")
+    return int(severity) - 1

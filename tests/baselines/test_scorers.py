@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+from scipy.spatial import distance
+from sklearn.covariance import LedoitWolf
+
+from oodometer import Evidence, Reference
+from oodometer.baselines.numerics import mean_variance
+from oodometer.registry import catalogue, specs
+
+VARIANTS = ["mahalanobis:classes=true", "mahalanobis:shrinkage=0", "knn:k=5,normalise=true"]
+ALL = [*catalogue.entries("scorer"), *VARIANTS]
+DISTANCES = ["cosine", "mahalanobis", "knn", *VARIANTS]
+
+
+def evidence(rng, rows, width=16, unusual=False):
+    """Everything that a scorer may need, from ordinary images or from odd ones."""
+    features = rng.normal(size=(rows, width)) * (4 if unusual else 1) + 3
+    features[:, :3] = 7
+    logits = rng.normal(size=(rows, 3))
+    logits[:, 0] += 0 if unusual else 8
+    maps = rng.normal(size=(rows, 6, 5, 5)) * (
+        np.geomspace(0.1, 9, 6)[:, None, None] if unusual else 1
+    )
+    maps[:, 0] = 0
+    passes = logits + rng.normal(size=(4, rows, 3))
+    return Evidence(
+        features={"first": features[:, :4], "final": features},
+        logits=logits,
+        maps={"final": maps},
+        dropout=lambda count: iter(special.softmax(passes, axis=2)),
+        members=lambda: iter(passes),
+    )
+
+
+def scores(text, train, *tests, labels=None):
+    scorer = specs.parse("scorer", text).create()
+    for each in (train, *tests):
+        each.summary = scorer.reduce(each)
+    rows = len(train.logits if train.logits is not None else train.layer())
+    scorer.fit(Reference(**vars(train), labels=np.arange(rows) % 2 if labels is None else labels))
+    return np.concatenate([scorer.score(each) for each in tests])
+
+
+def of(features):
+    return Evidence({"x": features})
+
+
+@pytest.mark.parametrize("text", ALL)
+def test_planted_outliers_rank_higher(text):
+    rng = np.random.default_rng(0)
+    found = scores(text, evidence(rng, 200), evidence(rng, 50), evidence(rng, 50, unusual=True))
+    assert (found[50:, None] > found[:50]).mean() > 0.95
+
+
+@pytest.mark.parametrize("text", ALL)
+def test_finite_with_20_rows_of_512_features_and_constant_columns(text):
+    rng = np.random.default_rng(0)
+    found = scores(text, evidence(rng, 20, 512), evidence(rng, 9, 512))
+    assert found.shape == (9,)
+    assert np.isfinite(found).all()
+
+
+@pytest.mark.parametrize("text", DISTANCES)
+@pytest.mark.parametrize("fill", [0.0, 0.1, 2.5])
+def test_finite_on_a_reference_of_equal_rows(text, fill):
+    tests = np.r_[np.full((1, 8), fill), np.zeros((1, 8)), np.arange(8)[None]]
+    found = scores(text, of(np.full((20, 8), fill)), of(tests))
+    assert np.isfinite(found).all()
+    assert found[2] >= found[0]
+
+
+@pytest.mark.parametrize("text", DISTANCES)
+@pytest.mark.parametrize("scale", [1e6, 1e-6])
+@pytest.mark.parametrize("shape", [(20, 512), (200, 16)])
+def test_distances_keep_their_ranking_under_scaling(text, scale, shape):
+    rng = np.random.default_rng(0)
+    train, test = evidence(rng, *shape).layer(), evidence(rng, 40, shape[1]).layer()
+    plain, scaled = (scores(text, of(train * each), of(test * each)) for each in (1, scale))
+    assert np.array_equal(plain.argsort(), scaled.argsort())
+
+
+def test_cosine_and_mahalanobis_equal_scipy_and_scikit_learn():
+    rng = np.random.default_rng(0)
+    train, test = (rng.gamma(2, size=(rows, 30)) * np.arange(1, 31) for rows in (25, 10))
+    expected = distance.cdist(test, train.mean(axis=0)[None], "cosine")[:, 0]
+    assert scores("cosine", of(train), of(test)) == pytest.approx(expected)
+    expected = np.sqrt(LedoitWolf().fit(train).mahalanobis(test))
+    assert scores("mahalanobis", of(train), of(test)) == pytest.approx(expected)
+
+
+def test_class_conditional_mahalanobis_pools_one_covariance():
+    rng, labels = np.random.default_rng(0), np.arange(90) % 3 * 5
+    train, test = rng.normal(size=(90, 4)) + labels[:, None], rng.normal(5, 4, size=(10, 4))
+    classes = [train[labels == each] for each in (0, 5, 10)]
+    inverse = np.linalg.inv(np.mean([np.cov(each.T, ddof=0) for each in classes], axis=0))
+    expected = distance.cdist(test, np.mean(classes, axis=1), "mahalanobis", VI=inverse).min(axis=1)
+    found = scores("mahalanobis:classes=true,shrinkage=0", of(train), of(test), labels=labels)
+    assert found == pytest.approx(expected)
+
+
+@given(st.integers(1, 60), st.sampled_from([0, 1e4]), st.integers(0, 99))
+def test_knn_equals_brute_force_even_far_from_the_origin(k, offset, seed):
+    rng = np.random.default_rng(seed)
+    train = rng.normal(size=(60, 40)) * 1e-3 + offset
+    test = np.r_[train[:15], rng.normal(size=(15, 40)) * 1e-3 + offset]
+    expected = np.sort(distance.cdist(test, train), axis=1)[:, k - 1]
+    assert scores(f"knn:k={k}", of(train), of(test)) == pytest.approx(expected, rel=1e-6, abs=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(7, 4), (7, 3, 5, 6, 2)])
+def test_msp_equals_softmax_averaged_over_voxels(shape):
+    logits = np.random.default_rng(0).normal(size=shape).round()  # with ties
+    expected = 1 - special.softmax(logits, axis=1).max(axis=1).reshape(7, -1).mean(axis=1)
+    assert scores("msp", Evidence(logits=logits), Evidence(logits=logits)) == pytest.approx(
+        expected
+    )
+
+
+def test_msp_tells_confident_images_apart():
+    confident = Evidence(logits=np.array([[60, 0], [50, 0], [40, 0]], dtype=np.float32))
+    assert (np.diff(scores("msp", confident, confident)) > 0).all()
+
+
+@pytest.mark.parametrize("shape", [(8, 20, 30, 30), (40, 3, 3)])
+def test_dum_equals_a_float64_brute_force_reference(shape):
+    rng = np.random.default_rng(0)
+    gains = np.geomspace(0.01, 10, shape[0]).reshape(-1, *[1] * (len(shape) - 1))
+    maps = (np.maximum(rng.normal(size=(30, *shape)), 0) * gains).astype(np.float32)
+    matrices = maps.reshape(30, shape[0], -1).transpose(0, 2, 1).astype(np.float64)
+    logs = np.log(np.linalg.svd(matrices, compute_uv=False))
+    signatures = logs / np.linalg.norm(logs, axis=1, keepdims=True)
+    expected = distance.cdist(signatures[20:], signatures[:20]).min(axis=1)
+    train, test = (Evidence({"x": m[:, 0]}, maps={"x": m}) for m in (maps[:20], maps[20:]))
+    assert scores("dum", train, test) == pytest.approx(expected, rel=1e-6)
+
+
+@given(st.integers(2, 12), st.sampled_from([1, 1e-3]))
+def test_variance_pass_by_pass_equals_numpys(count, spread):
+    passes = (0.9 + spread * np.random.default_rng(0).random((count, 3, 2, 9))).astype(np.float32)
+    expected = passes.astype(np.float64).var(axis=0).mean(axis=(1, 2))
+    assert mean_variance(iter(passes)) == pytest.approx(expected, rel=1e-3)

@@ -1,0 +1,107 @@
+"""The bundled suites, cut down through their own settings."""
+
+import hashlib
+
+import nibabel
+import numpy as np
+import pytest
+
+import oodometer
+from oodometer.benchmark.suite import read_suite
+from oodometer.data import medmnist
+from oodometer.registry import catalogue, specs
+
+PROBE_ONLY = {"extractors": ["stats"], "scorers": ["mahalanobis"], "monitors": []}
+SMALL = {"limits": {"train": 200, "calibration": 40, "test": 60, "source": 40, "development": 40}}
+TINY_PHANTOM = {
+    "datasets.phantom": {"train": 4, "calibration": 2, "test": 2},
+    "defaults.unet": {"steps": 5, "width": 4},
+    "defaults.mc-dropout.passes": 2,
+    "seeds": 2,
+}
+
+
+@pytest.mark.parametrize("name", catalogue.entries("suite"))
+def test_every_suite_is_valid(name):
+    suite = read_suite(name).suite
+    assert suite.name == name
+    assert suite.description
+    for kind in ("extractor", "scorer", "monitor", "corruption"):
+        for text in getattr(suite, f"{kind}s"):
+            specs.parse(kind, text, defaults=suite.defaults)
+    for table in suite.datasets.values():
+        specs.configure("dataset", table.type, table.model_extra)
+
+
+def test_quick_covers_14_sources_and_the_six_headline_scorers(cli, tmp_path):
+    overrides = TINY_PHANTOM | {"drift.sources": "t1"}
+    results = oodometer.run("quick", overrides=overrides, monitors=["cusum"], out=tmp_path / "out")
+    assert not results.failures
+    assert not results.skips
+    table = results.detection.query("extractor == 'unet'")
+    assert (table.source.nunique(), table.scorer.nunique(), len(table)) == (14, 6, 84)
+    assert table.simulated.all()
+    assert table.query("scorer == 'msp'").dice.between(0, 1).all()
+    assert len(results.drift) == 7
+    for board in ("detection", "drift", "segmentation"):
+        lines = cli("leaderboard", "out", "--board", board)[1].splitlines()
+        assert "simulated data" in lines[0]
+        assert max(map(len, lines)) <= 100
+
+
+@pytest.mark.parametrize("name", ["cxr-sample", "ct-view-sample", "organ-ct", "hippocampus"])
+def test_suites_on_real_images(name, real_data):
+    results = oodometer.run(name, data=real_data, overrides=SMALL, **PROBE_ONLY)
+    assert not results.failures
+    assert results.detection.ranked.all()
+    assert results.detection.auroc.between(0.3, 1).all()
+
+
+def test_real_brains_are_shown_and_not_ranked(real_data):
+    overrides = TINY_PHANTOM | {"corruptions": ["noise"]}
+    options = {"extractors": ["unet"], "scorers": ["dum"], "monitors": [], "overrides": overrides}
+    table = oodometer.run("brain-ms-sample", data=real_data, **options).detection
+    assert set(table.source[~table.simulated]) == {"t1", "t1-gd", "tumour", "skull", "site-a"}
+    assert table["rank"].isna().all()
+
+
+@pytest.mark.parametrize("name", ["cxr", "ct-view"])
+def test_the_download_suites_on_stand_ins(name, project, monkeypatch):
+    for seed, dataset in enumerate(medmnist.MD5):
+        project.save(dataset, project.pictures(seed, 100 + seed))
+        content = (project.folder / f"{dataset}.npz").read_bytes()
+        monkeypatch.setitem(medmnist.MD5, dataset, hashlib.md5(content).hexdigest())
+    results = oodometer.run(name, data=project.folder, **PROBE_ONLY)
+    assert set(read_suite(name).suite.sources) <= set(results.detection.source)
+
+
+def test_brain_ms_binds_real_images_and_ignores_orientation_and_data_type(tmp_path):
+    records = specs.parse("dataset", "phantom:spacing=6,train=10").create().splits(None)["train"]
+    splits = ["train"] * 4 + ["calibration"] * 2 + ["test"] * 2 + ["site-a"] * 2
+    found = []
+    for dtype, flip in ((np.int16, 1), (np.float32, -1)):
+        (folder := tmp_path / dtype.__name__ / "brain-ms").mkdir(parents=True)
+        rows = ["path,mask,patient,split"]
+        for record, split in zip(records, splits, strict=True):
+            sample = record.load()
+            image = np.ceil(sample.image[0] / sample.image.max() * 3000)
+            for name, array in ((record.id, image), (f"mask-{record.id}", sample.mask)):
+                affine = np.diag([6.0 * flip, 6.0 * flip, 6, 1])
+                volume = nibabel.Nifti1Image(array[::flip, ::flip].astype(dtype), affine)
+                volume.to_filename(folder / f"{name}.nii.gz")
+            rows.append(f"{record.id}.nii.gz,mask-{record.id}.nii.gz,{record.id},{split}")
+        (folder / "manifest.csv").write_text("\n".join(rows))
+        overrides = {
+            "preprocess": {"spacing": 6, "shape": [28, 34, 28]},
+            "defaults.unet": {"levels": 2, "patch": 16, "steps": 3, "width": 4},
+            "corruptions": ["ghost", "t1", "site-a"],
+            "drift.sources": [],
+            "seeds": 1,
+        }
+        options = {"extractors": ["unet"], "scorers": ["dum", "msp"], "overrides": overrides}
+        found.append(
+            oodometer.run("brain-ms", data=folder.parent, cache=folder / "cache", **options)
+        )
+    simulated = found[0].detection.groupby("source").simulated.all()
+    assert dict(simulated) == {"ghost": True, "t1": True, "site-a": False}
+    assert found[0].scores.equals(found[1].scores)

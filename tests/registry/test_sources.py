@@ -1,0 +1,53 @@
+import subprocess
+import sys
+
+import pytest
+
+from oodometer.registry import sources
+
+PROGRAM = """
+import sys, pathlib
+from oodometer.registry.sources import code_digest
+print(code_digest(pathlib.Path(sys.argv[1])))
+"""
+
+
+def digest_in_a_new_process(path):
+    return subprocess.check_output([sys.executable, "-c", PROGRAM, path], cwd=path.parents[1])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "from . import helper",
+        "from .helper import x",
+        "import package.helper",
+        "def f():\n    from package import helper",
+    ],
+)
+def test_the_digest_follows_imports_to_any_depth(tmp_path, statement):
+    package = tmp_path / "package"
+    package.mkdir()
+    files = {"__init__": "", "main": statement, "helper": "from .deep import *", "deep": "x = 1"}
+    for name, text in (files | {"unused": ""}).items():
+        (package / f"{name}.py").write_text(text)
+    first = digest_in_a_new_process(package / "main.py")
+    (package / "unused.py").write_text("y = 2")
+    assert digest_in_a_new_process(package / "main.py") == first
+    (package / "deep.py").write_text("x = 2")
+    assert digest_in_a_new_process(package / "main.py") != first
+
+
+def test_code_that_cannot_be_known_never_hits_the_cache(tmp_path):
+    assert sources.code_digest(None) != sources.code_digest(None)
+    (path := tmp_path / "module.py").write_text("x = 1")
+    assert sources.code_digest(path) == sources.code_digest(path)
+    path.write_text("x = 2")
+    assert sources.code_digest(path) != sources.code_digest(path)
+
+
+def test_the_digest_covers_library_versions(tmp_path, monkeypatch):
+    (path := tmp_path / "module.py").write_text("def f():\n    import sklearn.svm")
+    first, version = sources.code_digest(path), sources._version
+    monkeypatch.setattr(sources, "_version", lambda n: "0.1" if n == "sklearn" else version(n))
+    assert sources.code_digest(path) != first
