@@ -9,9 +9,12 @@ from oodometer.registry.catalogue import entries as entries
 
 if TYPE_CHECKING:
     from oodometer.benchmark.runner import run as run
+    from oodometer.results.charting import chart as chart
     from oodometer.results.collection import Results as Results
     from oodometer.results.collection import leaderboard as leaderboard
     from oodometer.results.external import evaluate as evaluate
+    from oodometer.results.pictures import plot as plot
+    from oodometer.stats.chart import Chart as Chart
 
 # Imported on first use, so that the command line and plug-ins start quickly.
 _VERBS = {
@@ -19,6 +22,9 @@ _VERBS = {
     "Results": "results.collection",
     "leaderboard": "results.collection",
     "evaluate": "results.external",
+    "chart": "results.charting",
+    "Chart": "stats.chart",
+    "plot": "results.pictures",
 }
 
 

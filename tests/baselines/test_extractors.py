@@ -8,9 +8,8 @@ from safetensors.torch import save_model
 from scipy import stats
 
 from oodometer import Batch, InputError, Sample, Training
-from oodometer.baselines.extractors.statistics import moments
+from oodometer.baselines.networks import supervised, unet
 from oodometer.baselines.networks import training as loop
-from oodometer.baselines.networks import unet
 from oodometer.registry import specs
 
 CNN = "cnn:steps=40,width=4,batch=16,dropout=0.2"
@@ -52,11 +51,85 @@ def ready(text, state=None):
 
 
 def test_moments_equal_scipys():
+    moments = specs.parse("extractor", "stats").create().measure
     images = np.random.default_rng(0).gamma(2, size=(5, 1, 8, 9)).astype(np.float32)
     flat = images.reshape(5, -1).astype(float)
     expected = [each(flat, axis=1) for each in (np.mean, np.std, stats.skew, stats.kurtosis)]
     assert moments(images) == pytest.approx(np.transpose(expected))
     assert moments(np.full((1, 1, 7, 7), 0.3))[0] == pytest.approx([0.3, 0, 0, 0])
+
+
+def test_glcm_contrast_is_the_mean_squared_step_to_the_eight_neighbours():
+    grey = np.random.default_rng(0).integers(8, size=(9, 9))
+    steps = [
+        grey[1:] - grey[:-1],
+        grey[:, 1:] - grey[:, :-1],
+        grey[1:, 1:] - grey[:-1, :-1],
+        grey[1:, :-1] - grey[:-1, 1:],
+    ]
+    measured = specs.parse("extractor", "glcm:levels=8").create().measure(grey[None, None] / 7)
+    assert measured[0, 0] == pytest.approx(np.mean([(each**2).mean() for each in steps]))
+
+
+def test_the_autoencoder_has_the_papers_shape_and_rebuilds_what_it_knows_best():
+    extractor, some = ready("autoencoder:steps=60,batch=8"), samples("autoencoder", 12)
+    kinds = [type(layer).__name__ for layer in extractor.network.modules()]
+    assert (kinds.count("Conv2d"), kinds.count("ConvTranspose2d")) == (5, 5)
+    known = extractor.extract(batch(some))
+    foreign = extractor.extract(batch([replace(each, image=2 - each.image) for each in some]))
+    assert known.layer().shape == (12, 100)
+    assert known.layer("reconstruction").max() < foreign.layer("reconstruction").min()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("autoencoder:preset=ct", (128, 1e-3, 100 * 10)),
+        ("finetuned:preset=ct", (128, 1e-3, 100 * 10)),
+        ("finetuned:preset=cxr", (32, 1e-4, 10 * 40)),
+        ("finetuned:preset=cxr,steps=5,rate=0.1", (32, 0.1, 5)),
+    ],
+)
+def test_presets_give_the_papers_budgets(text, expected):
+    assert specs.parse("extractor", text).create().budget(1280)[:3] == expected
+
+
+def test_the_contrastive_loss_equals_its_formula():
+    vectors, labels = torch.randn(7, 5, generator=torch.manual_seed(0)), [0, 0, 0, 1, 1, 2, 1]
+    unit = torch.nn.functional.normalize(vectors).numpy()
+    powers, terms = np.exp(unit @ unit.T / 0.07), []
+    for i in range(7):
+        if positives := [j for j in range(7) if j != i and labels[j] == labels[i]]:
+            terms.append(-np.log(powers[i, positives] / np.delete(powers[i], i).sum()).mean())
+    loss = supervised.contrastive(lambda rng: (vectors, torch.tensor(labels)), 0.07)
+    assert loss(torch.nn.Identity(), None).item() == pytest.approx(np.mean(terms), rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["cross-entropy", "contrastive"])
+@pytest.mark.parametrize("labels", ["task", "ood"])
+def test_finetuning_separates_what_its_labels_tell_apart(loss, labels):
+    text = "finetuned:model=test_resnet,pretrained=false,steps=60,batch=16,rate=0.003"
+    text += f",loss={loss},labels={labels}"
+    extractor, some = specs.parse("extractor", text).create(), samples(text, 60, side=32)
+    assert extractor.track == ("exposed" if labels == "ood" else "unsupervised")
+    some = [replace(each, image=each.image + each.label / 10) for each in some]
+    training = (
+        Training(some[:40:2], outliers=some[1:40:2]) if labels == "ood" else Training(some[:40])
+    )
+    extractor.load(extractor.fit(training), "cpu")
+    output = extractor.extract(batch(some[40:])).layer("output")
+    nearest = np.linalg.norm(output[2:, None] - output[:2], axis=2).argmin(axis=1)
+    assert list(nearest) == [0, 1] * 9
+
+
+@pytest.mark.parametrize(
+    "model", ["vgg11", "test_vit", "test_convnext", "swin_tiny_patch4_window7_224"]
+)
+def test_finetuning_takes_any_family(model):
+    text = f"finetuned:model={model},pretrained=false,steps=1,batch=4,size=32"
+    evidence = ready(text).extract(batch(samples(text, 3)))
+    weight, bias = evidence.head
+    assert evidence.layer() @ weight.T + bias == pytest.approx(evidence.logits, abs=1e-4)
 
 
 def test_the_cnn_learns_and_its_head_gives_its_logits():

@@ -10,8 +10,13 @@ from oodometer import Evidence, Reference
 from oodometer.baselines.numerics import mean_variance
 from oodometer.registry import catalogue, specs
 
-VARIANTS = ["mahalanobis:classes=true", "mahalanobis:shrinkage=0", "knn:k=5,normalise=true"]
-ALL = [*catalogue.entries("scorer"), *VARIANTS]
+VARIANTS = [
+    "mahalanobis:classes=true",
+    "mahalanobis:shrinkage=0",
+    "knn:k=5,normalise=true",
+    "geodesic",
+]
+ALL = [*catalogue.entries("scorer"), *VARIANTS[:-1], "geodesic:on=logits"]
 DISTANCES = ["cosine", "mahalanobis", "knn", *VARIANTS]
 
 
@@ -27,7 +32,7 @@ def evidence(rng, rows, width=16, unusual=False):
     maps[:, 0] = 0
     passes = logits + rng.normal(size=(4, rows, 3))
     return Evidence(
-        features={"first": features[:, :4], "final": features},
+        features={"reconstruction": features.var(axis=1, keepdims=True), "final": features},
         logits=logits,
         maps={"final": maps},
         dropout=lambda count: iter(special.softmax(passes, axis=2)),
@@ -99,6 +104,28 @@ def test_class_conditional_mahalanobis_pools_one_covariance():
     expected = distance.cdist(test, np.mean(classes, axis=1), "mahalanobis", VI=inverse).min(axis=1)
     found = scores("mahalanobis:classes=true,shrinkage=0", of(train), of(test), labels=labels)
     assert found == pytest.approx(expected)
+
+
+def test_no_shrinkage_is_the_pseudo_inverse():
+    rng = np.random.default_rng(0)
+    train, test = rng.normal(size=(10, 30)), rng.normal(size=(5, 30))
+    inverse = np.linalg.pinv(np.cov(train.T, ddof=0), rcond=1e-10)
+    expected = distance.cdist(test, train.mean(axis=0)[None], "mahalanobis", VI=inverse)[:, 0]
+    assert scores("mahalanobis:shrinkage=0", of(train), of(test)) == pytest.approx(expected)
+
+
+def test_geodesic_equals_the_closed_forms_of_fisher_rao():
+    rng, one_class = np.random.default_rng(0), np.zeros(50)
+    train, test = rng.normal(size=(50, 3)) * [1, 2, 3], rng.normal(size=(5, 3)) * 4
+    gap, sd = (test - train.mean(axis=0)) / np.sqrt(2), train.std(axis=0)
+    far, near = np.hypot(gap, 2 * sd), np.abs(gap)
+    expected = np.linalg.norm(np.sqrt(2) * np.log((far + near) / (far - near)), axis=1)
+    found = scores("geodesic", of(train), of(test), labels=one_class)
+    assert found == pytest.approx(expected, rel=3e-3)
+    p, q = special.softmax(test, axis=1), special.softmax(train[0])
+    reference = Evidence(logits=np.tile(train[0], (50, 1)))
+    found = scores("geodesic:on=logits", reference, Evidence(logits=test), labels=one_class)
+    assert found == pytest.approx(2 * np.arccos(np.sqrt(p * q).sum(axis=1)))
 
 
 @given(st.integers(1, 60), st.sampled_from([0, 1e4]), st.integers(0, 99))

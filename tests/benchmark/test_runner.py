@@ -136,7 +136,7 @@ BROKEN = """
         def extract(self, batch):
             assert self.at != "extract"
             rows = batch.images[:, 0, 0] * (np.nan if self.at == "nan" else 1)
-            return Evidence({"x": rows[1:] if self.at == "rows" else rows}, maps={"x": batch.images})
+            return Evidence({"x": rows[self.at == "rows" :]}, maps={"x": batch.images})
 
     @scorer("vandal")
     class Vandal(Scorer):

@@ -5,6 +5,7 @@ import hashlib
 import nibabel
 import numpy as np
 import pytest
+from PIL import Image
 
 import oodometer
 from oodometer.benchmark.suite import read_suite
@@ -29,6 +30,10 @@ def test_every_suite_is_valid(name):
     for kind in ("extractor", "scorer", "monitor", "corruption"):
         for text in getattr(suite, f"{kind}s"):
             specs.parse(kind, text, defaults=suite.defaults)
+    for shift in suite.paper.values():
+        assert shift.charted[0] in [
+            specs.parse("extractor", x, defaults=suite.defaults).label for x in suite.extractors
+        ]
     for table in suite.datasets.values():
         specs.configure("dataset", table.type, table.model_extra)
 
@@ -49,7 +54,9 @@ def test_quick_covers_14_sources_and_the_six_headline_scorers(cli, tmp_path):
         assert max(map(len, lines)) <= 100
 
 
-@pytest.mark.parametrize("name", ["cxr-sample", "ct-view-sample", "organ-ct", "hippocampus"])
+@pytest.mark.parametrize(
+    "name", ["cxr-sample", "ct-view-sample", "organ-ct", "hippocampus", "zamzmi-cxr-sample"]
+)
 def test_suites_on_real_images(name, real_data):
     results = oodometer.run(name, data=real_data, overrides=SMALL, **PROBE_ONLY)
     assert not results.failures
@@ -65,7 +72,7 @@ def test_real_brains_are_shown_and_not_ranked(real_data):
     assert table["rank"].isna().all()
 
 
-@pytest.mark.parametrize("name", ["cxr", "ct-view"])
+@pytest.mark.parametrize("name", ["cxr", "ct-view", "zamzmi-ct"])
 def test_the_download_suites_on_stand_ins(name, project, monkeypatch):
     for seed, dataset in enumerate(medmnist.MD5):
         project.save(dataset, project.pictures(seed, 100 + seed))
@@ -73,6 +80,24 @@ def test_the_download_suites_on_stand_ins(name, project, monkeypatch):
         monkeypatch.setitem(medmnist.MD5, dataset, hashlib.md5(content).hexdigest())
     results = oodometer.run(name, data=project.folder, **PROBE_ONLY)
     assert set(read_suite(name).suite.sources) <= set(results.detection.source)
+
+
+def test_the_full_chest_suite_on_stand_ins(tmp_path):
+    rng = np.random.default_rng(0)
+    classes = ["AbdomenCT", "BreastMRI", "CXR", "ChestCT", "Hand", "HeadCT"]
+    adult = [f"nih/images/{number}.png" for number in range(60)]
+    others = [
+        f"MedNIST/{name}/{number}.jpeg"
+        for name in classes
+        for number in range(1 + 3 * (name == "CXR"))
+    ]
+    for name in [*adult, *others, "chest_xray/test/NORMAL/IM-0001-0001.jpeg"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rng.integers(255, size=(20, 20), dtype=np.uint8)).save(tmp_path / name)
+    rows = [f"images/{number}.png,{number},{number % 2}" for number in range(60)]
+    (tmp_path / "nih/manifest.csv").write_text("\n".join(["path,patient,label", *rows]))
+    table = oodometer.run("zamzmi-cxr", data=tmp_path, **PROBE_ONLY).detection
+    assert dict(zip(table.source, table.n_ood, strict=True)) == {"modality": 5, "pediatric": 1}
 
 
 def test_brain_ms_binds_real_images_and_ignores_orientation_and_data_type(tmp_path):

@@ -11,11 +11,15 @@ from oodometer.stats.streams import Streams, run_lengths
 
 NORMAL = stats.norm.ppf((np.arange(200_000) + 0.5) / 200_000)
 SHIFTS = (0, 0.5, 1, 2, 3)
-# Two-sided, zero-state: Lucas and Crosier 1982 for CUSUM.
+# Two-sided, zero-state: Lucas and Crosier 1982 for CUSUM, Lucas and Saccucci 1990 for EWMA,
+# Champ and Woodall 1987 for the run rule.
 PUBLISHED = {
     "shewhart:sides=both": (370.4, 155.2, 43.9, 6.30, 2.00),
     "cusum:sides=both,h=4": (168, 26.6, 8.38, 3.34, 2.19),
     "cusum:sides=both,h=5": (465, 38.0, 10.4, 4.01, 2.57),
+    "ewma:sides=both,lam=0.5,limit=3.071": (500, 88.8, 17.5, 3.63, 1.93),
+    "ewma:sides=both,lam=0.03,limit=2.437": (500, 29.3, 12.6, 5.99, 4.03),
+    "shewhart:sides=both,rules=2of3": (225.4, None, 20.0),
     "cusum:h=4": (335.4,),
     "cusum:h=5": (930.9,),
 }
@@ -29,14 +33,17 @@ def normal_streams(text, shift=0.0, streams=15_000, values=NORMAL):
 
 
 def average_run_length(text, shift):
-    monitor = specs.parse("monitor", text).create()
-    threshold = np.array([getattr(monitor, monitor.threshold)])
-    return run_lengths(normal_streams(text, shift), threshold, cap=50_000)[0].mean()
+    return run_lengths(normal_streams(text, shift), cap=50_000)[0].mean()
 
 
 @pytest.mark.parametrize(
     ("text", "shift", "expected"),
-    [(t, s, arl) for t, row in PUBLISHED.items() for s, arl in zip(SHIFTS, row, strict=False)],
+    [
+        (t, s, arl)
+        for t, row in PUBLISHED.items()
+        for s, arl in zip(SHIFTS, row, strict=False)
+        if arl
+    ],
 )
 def test_run_lengths_match_the_published_tables(text, shift, expected):
     assert average_run_length(text, shift) == pytest.approx(expected, rel=0.03)

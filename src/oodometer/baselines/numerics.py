@@ -24,6 +24,15 @@ def softmax(logits: Array) -> Array:
     return powers
 
 
+def class_means(points: Array, labels: Array | None) -> tuple[Array, Array]:
+    """The mean of each class, or of all points without labels, and each point less its mean."""
+    names, members = np.unique(
+        np.zeros(len(points)) if labels is None else labels, return_inverse=True
+    )
+    means = np.stack([points[members == each].mean(axis=0) for each in range(len(names))])
+    return means, points - means[members]
+
+
 def whitening(residuals: Array, shrinkage: float | None = None) -> Array:
     """The matrix W for which |x W| is the Mahalanobis length of x under a shrunk covariance."""
     from sklearn.covariance import ledoit_wolf_shrinkage, shrunk_covariance
@@ -32,11 +41,14 @@ def whitening(residuals: Array, shrinkage: float | None = None) -> Array:
     if scale == 0:
         return np.eye(residuals.shape[1])
     residuals = residuals / scale
+    pseudo_inverse = shrinkage == 0
     if shrinkage is None:
         shrinkage = float(np.clip(ledoit_wolf_shrinkage(residuals, assume_centered=True), 0, 1))
     covariance = shrunk_covariance(residuals.T @ residuals / len(residuals), shrinkage)
     variances, axes = np.linalg.eigh(covariance)
-    return axes / np.sqrt(np.maximum(variances, _MIN_EIGENVALUE_SHARE * variances.mean())) / scale
+    floor = _MIN_EIGENVALUE_SHARE * variances.mean()
+    whiten = axes / np.sqrt(np.maximum(variances, floor)) / scale
+    return whiten[:, variances > floor] if pseudo_inverse else whiten
 
 
 def singular_values(matrix: Array) -> Array:

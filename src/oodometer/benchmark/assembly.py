@@ -94,6 +94,9 @@ def assemble(
         share = items["train"][: suite.limits.development or None][number :: len(made)]
         outliers += corrupted(share, *recipe)
 
+    if suite.paper:  # its limits come from the train images' own scores
+        scored["train"] = items["train"]
+
     numbers: dict[str, int] = {}
     groups = {
         name: np.array([numbers.setdefault(item.group, len(numbers)) for item in members])

@@ -12,7 +12,7 @@ from oodometer.registry.specs import Spec
 from oodometer.results.schema import DriftCell, SuiteInfo
 from oodometer.scoring.cache import Entry
 from oodometer.scoring.context import Context
-from oodometer.stats.bootstrap import Bootstrap, Pool
+from oodometer.stats.bootstrap import Pool
 from oodometer.stats.detection import Detection, detect, mean_dice
 from oodometer.stats.drift import Experiment
 
@@ -25,8 +25,7 @@ class Figures:
     code: str = field(default_factory=lambda: code_digest(Path(__file__)))
 
     def __post_init__(self) -> None:
-        patients = 1 + max(int(each.max()) for each in self.groups.values())
-        self.bootstrap = Bootstrap(patients, self.suite.seed, self.suite.resamples)
+        self.bootstrap = self.suite.bootstrap(self.groups)
 
     def detection(self, scores: Mapping[str, Array]) -> Detection:
         def compute() -> Entry:

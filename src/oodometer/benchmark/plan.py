@@ -131,7 +131,9 @@ def _folders(file: SuiteFile, data: Path | None, context: Context) -> Folders:
 
 
 def _info(suite: Suite, data: Data) -> SuiteInfo:
-    sources = [name for name in data.scored if name not in ("calibration", "id")]
+    sources = [name for name in data.scored if name not in ("train", "calibration", "id")]
+    for name in {name for shift in suite.paper.values() for name in shift.sources} - {*sources}:
+        raise InputError(f"[paper]: {unknown('source', name, sources)}")
     watched = sources[:_DEFAULT_DRIFT_SOURCES]
     if suite.drift.sources is not None:
         watched = []
@@ -149,7 +151,9 @@ def _info(suite: Suite, data: Data) -> SuiteInfo:
         arl0=suite.drift.arl0,
         streams=suite.drift.streams,
     )
-    settings = suite.model_dump(mode="json", include={"preprocess", "seed", "resamples", "target"})
+    settings = suite.model_dump(
+        mode="json", include={"preprocess", "seed", "resamples", "target", "paper"}
+    )
     return SuiteInfo(
         name=suite.name,
         version=suite.version,
@@ -161,4 +165,5 @@ def _info(suite: Suite, data: Data) -> SuiteInfo:
         seed=suite.seed,
         resamples=suite.resamples,
         drift=drift,
+        paper=suite.paper,
     )

@@ -22,6 +22,7 @@ from pydantic import (
 from oodometer.data.preprocessing import Preprocessing
 from oodometer.errors import InputError, unknown
 from oodometer.registry import catalogue
+from oodometer.results.schema import PaperShift
 from oodometer.stats.scenarios import Scenario
 
 RESERVED = ("id", "train", "calibration", "test", "development", "mean")
@@ -107,7 +108,7 @@ class Drift(Table):
     sources: Names | None = None
     scenarios: Names = ("standard",)
     arl0: Annotated[int, Field(ge=10, le=1000)] = 365
-    streams: Annotated[int, Field(ge=1000, le=100_000)] = 2000
+    streams: Annotated[int, Field(ge=1000, le=100_000)] = 4000
 
 
 class Suite(Table):
@@ -119,7 +120,7 @@ class Suite(Table):
 
     extractors: Names = ("timm",)
     scorers: Names = ("cosine", "mahalanobis", "knn", "msp")
-    monitors: Names = ("shewhart", "cusum")
+    monitors: Names = ("shewhart", "cusum", "conformal-cusum")
     defaults: dict[str, dict[str, Any]] = {}
     seeds: Annotated[int, Field(ge=1, le=100)] = 1
 
@@ -136,6 +137,7 @@ class Suite(Table):
     resamples: Annotated[int, Field(ge=100, le=100_000)] = 1000
     drift: Drift = Drift()
     scenarios: dict[str, Scenario] = {}
+    paper: dict[str, PaperShift] = {}
 
     @model_validator(mode="after")
     def _references(self) -> Self:

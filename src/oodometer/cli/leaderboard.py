@@ -1,9 +1,11 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
+import pandas as pd
+
 from oodometer.cli.output import chosen_format, emit
 from oodometer.cli.terminal import complain
-from oodometer.results import segmentation
+from oodometer.results import segmentation, zamzmi
 from oodometer.results.collection import Results, leaderboard
 from oodometer.results.views import detection_views, drift_views, matrix_views
 from oodometer.text import View
@@ -18,10 +20,16 @@ def command(arguments: Namespace) -> int:
         form,
         arguments.out,
         lambda: views(results, board, brief=form == "table"),
-        lambda: results.drift if board == "drift" else results.detection,
+        lambda: _table(results, board),
     )
     report_problems(results)
     return 0
+
+
+def _table(results: Results, which: str | None) -> pd.DataFrame:
+    if which == "paper":
+        return pd.DataFrame(results.rows(zamzmi.paper_rows))
+    return results.drift if which == "drift" else results.detection
 
 
 def views(results: Results, which: str | None, brief: bool) -> Iterator[View]:
@@ -35,6 +43,8 @@ def views(results: Results, which: str | None, brief: bool) -> Iterator[View]:
             yield from segmentation.segmentation_views(board, brief)
         if which == "severity":
             yield from segmentation.severity_views(board)
+        if which == "paper":
+            yield from zamzmi.paper_views(board, brief)
 
 
 def report_problems(results: Results) -> None:

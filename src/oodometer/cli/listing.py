@@ -9,8 +9,6 @@ from oodometer.text import View
 
 
 def command(arguments: Namespace) -> int:
-    for path in arguments.plugin:
-        catalogue.load_file(path)
     kinds = [arguments.kind[:-1]] if arguments.kind else catalogue.KINDS
     found = {kind: list(catalogue.entries(kind).values()) for kind in kinds}
     if arguments.json:

@@ -12,15 +12,17 @@ from typing import Any
 
 from oodometer.cli.terminal import complain
 from oodometer.errors import InputError
-from oodometer.registry.catalogue import KINDS
+from oodometer.registry.catalogue import KINDS, load_file
 
 FORMATS = ("table", "csv", "json", "markdown")
-_EXIT = "Exit status: 0 fine, 1 a method failed, 2 bad input."
+_EXIT = "Exit status: 0 fine, 1 a failed method or check, a regression or an alarm, 2 bad input."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
+        for path in getattr(arguments, "plugin", ()):
+            load_file(path)
         status = importlib.import_module(f"oodometer.cli.{arguments.module}").command(arguments)
         sys.stdout.flush()
         return int(status)
@@ -66,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_plugins(sub)
 
     sub = verb("run", "running", "run a suite, write its results and print both leaderboards")
-    sub.add_argument("suite", metavar="SUITE", help="a suite's name or a TOML file")
+    sub.add_argument("suites", nargs="+", metavar="SUITE", help="a suite's name or a TOML file")
     sub.add_argument("--data", type=Path, metavar="DIR", help="default: $OODOMETER_DATA")
     sub.add_argument(
         "--out", type=Path, default="oodometer-results", metavar="DIR", help="default: %(default)s"
@@ -100,7 +102,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("folders", nargs="+", type=Path, metavar="DIR")
     sub.add_argument(
         "--board",
-        choices=["detection", "drift", "segmentation", "severity"],
+        choices=["detection", "drift", "segmentation", "severity", "paper"],
         help="default: detection and drift, but detection alone for csv and json",
     )
     _add_output(sub)
@@ -113,6 +115,39 @@ def _parser() -> argparse.ArgumentParser:
         help="columns id, source (id = in-distribution), score (higher = more OOD), maybe patient",
     )
     _add_output(sub)
+
+    sub = verb("chart", "charting", "tabulate and draw a control chart of a table of values")
+    sub.add_argument("values", type=Path, metavar="VALUES.csv")
+    sub.add_argument("--monitor", default="shewhart", metavar="X", help="default: %(default)s")
+    sub.add_argument("--mean", type=float, metavar="M", help="the known in-control mean")
+    sub.add_argument("--sd", type=float, metavar="S", help="the known SD of one value")
+    sub.add_argument(
+        "--baseline", type=int, metavar="N", help="or learn both from the first N points"
+    )
+    sub.add_argument("--column", default="value", metavar="NAME", help="default: %(default)s")
+    sub.add_argument(
+        "--by", metavar="NAME", help="a column, such as day, that groups rows into batches"
+    )
+    _add_plugins(sub)
+    _add_output(sub, "write the chart to a .png, .svg or .pdf, or the table to any other file")
+
+    sub = verb("plot", "plotting", "draw the stored results of one suite")
+    sub.add_argument(
+        "kind",
+        choices=["charts", "delay", "severity"],
+        help="a simulated run's control charts, delay against ARL0, or AUROC against severity",
+    )
+    sub.add_argument("folders", nargs="+", type=Path, metavar="DIR")
+    sub.add_argument(
+        "--out", type=Path, required=True, metavar="PICTURE", help=".png, .svg or .pdf"
+    )
+    for name in ("extractor", "scorer", "source"):
+        sub.add_argument(f"--{name}", metavar="X", help="default: the first on the board")
+    sub.add_argument(
+        "--monitor", action="append", metavar="X", help="default: the run's; repeatable"
+    )
+    sub.add_argument("--scenario", default="standard", metavar="X", help="default: %(default)s")
+    _add_plugins(sub)
     return parser
 
 
@@ -127,9 +162,11 @@ def _add_plugins(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_output(parser: argparse.ArgumentParser) -> None:
+def _add_output(
+    parser: argparse.ArgumentParser, out: str = "write to a file, not to stdout"
+) -> None:
     parser.add_argument("--format", choices=FORMATS, help="default: by --out's suffix, or table")
-    parser.add_argument("--out", type=Path, metavar="PATH", help="write to a file, not to stdout")
+    parser.add_argument("--out", type=Path, metavar="PATH", help=out)
 
 
 def _assignment(text: str) -> tuple[str, Any]:

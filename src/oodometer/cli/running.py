@@ -1,20 +1,26 @@
 from argparse import Namespace
 
 from oodometer.benchmark.runner import run
+from oodometer.benchmark.suite import read_suite
 from oodometer.cli.leaderboard import report_problems, views
 from oodometer.cli.output import show
 from oodometer.cli.terminal import complain, progress_display
 
 
 def command(arguments: Namespace) -> int:
+    for suite in arguments.suites:  # a misspelt second suite shouldn't wait for the first
+        read_suite(suite, dict(arguments.set))
+    return max([_run(suite, arguments) for suite in arguments.suites])
+
+
+def _run(suite: str, arguments: Namespace) -> int:
     with progress_display() as progress:
         results = run(
-            arguments.suite,
+            suite,
             data=arguments.data,
             out=arguments.out,
             cache=arguments.cache,
             seed=arguments.seed,
-            plugins=arguments.plugin,
             extractors=arguments.extractor,
             scorers=arguments.scorer,
             monitors=arguments.monitor,

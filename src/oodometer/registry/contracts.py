@@ -4,6 +4,7 @@ Annotated class attributes of a plug-in are its parameters. All else that it kee
 instance state.
 """
 
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple
@@ -93,17 +94,31 @@ class Reading(NamedTuple):
     statistic: float
     limit: float
     alarm: bool
+    lines: dict[str, float]
+    """What a control chart draws, by name."""
 
 
 class Monitor(ABC):
     """Turns each batch of scores into a statistic, and alarms when that exceeds a threshold."""
 
     threshold: ClassVar[str]
-    """The name of the parameter that holds the threshold. `step` must not read it."""
+    """The name of the parameter that holds the threshold."""
+    search: ClassVar[tuple[float, float] | None] = None
+    """Only for a monitor whose steps depend on the threshold: its laxest and strictest values.
+
+    Calibration must then search between them, which is many times slower.
+    """
+    reset: bool = False
+    """Whether a real stream starts afresh after an alarm."""
 
     @abstractmethod
     def fit(self, scores: Array) -> None:
         """Learn the baseline from in-distribution scores."""
+
+    def fit_normal(self, mean: float, sd: float) -> None:
+        """Take a known normal distribution as the baseline."""
+        normal = statistics.NormalDist(mean, sd)
+        self.fit(np.array([normal.inv_cdf((i + 0.5) / 10_000) for i in range(10_000)]))
 
     def per_image(self, scores: Array) -> Array:
         """Map each score on its own, say to a p-value. Optional, and cheaper than in a batch."""
@@ -111,7 +126,10 @@ class Monitor(ABC):
 
     @abstractmethod
     def summarise(self, batches: Array) -> Array:
-        """Reduce `per_image` values `[batches, n]` to `[batches, ...]`. `n` may vary by call."""
+        """Reduce `per_image` values `[batches, n]` to `[batches, ...]`.
+
+        `n` may vary from call to call, and the order within a batch means nothing.
+        """
 
     def start(self, streams: int) -> State:
         """The fresh state of several streams: arrays whose first axis is the stream."""
@@ -121,15 +139,27 @@ class Monitor(ABC):
     def step(self, state: State, summaries: Array) -> Array:
         """Advance each stream by one summary, updating `state`, and return its statistic.
 
-        Streams with different baselines advance together, so what `fit` learnt may reach this
+        Streams with different baselines and thresholds advance together, so those may reach this
         method only through `summaries` and `state`.
         """
 
+    @property
+    def alarm_level(self) -> float:
+        """The statistic alarms above this."""
+        return float(getattr(self, self.threshold))
+
+    def lines(self, state: State, statistic: float) -> dict[str, float]:
+        """What to chart for one stream after a step. Optional."""
+        return {"statistic": statistic}
+
     def update(self, state: State, scores: Array) -> Reading:
         """Advance one real stream by one batch. An empty batch leaves it where it was."""
-        limit = float(getattr(self, self.threshold))
         if len(scores) == 0:
-            return Reading(float("nan"), limit, False)
+            return Reading(float("nan"), self.alarm_level, False, {})
         summary = self.summarise(self.per_image(np.asarray(scores, dtype=float))[None])
         statistic = float(self.step(state, summary)[0])
-        return Reading(statistic, limit, statistic > limit)
+        alarm = statistic > self.alarm_level
+        reading = Reading(statistic, self.alarm_level, alarm, self.lines(state, statistic))
+        if alarm and self.reset:
+            state.update(self.start(1))
+        return reading

@@ -83,13 +83,13 @@ class Board:
 
     def ranking_rows(self) -> list[Row]:
         return [
-            self._row(each.record, {"rank": each.rank, "p_value": each.p_value, **each.record.mean})
+            self.row(each.record, {"rank": each.rank, "p_value": each.p_value, **each.record.mean})
             for each in self.everyone
         ]
 
     def detection_rows(self) -> list[Row]:
         return [
-            self._row(
+            self.row(
                 each.record,
                 source_row(name, source, self.suite.sets["id"], each.record.detection[name])
                 | each.record.dice.get(name, {})
@@ -102,7 +102,7 @@ class Board:
     def drift_rows(self) -> list[Row]:
         sets = self.suite.sets
         return [
-            self._row(
+            self.row(
                 each.record,
                 cell.model_dump(exclude={"figures"})
                 | cell.figures
@@ -115,7 +115,7 @@ class Board:
             for cell in each.record.drift
         ]
 
-    def _row(self, record: MethodRecord, columns: Row) -> Row:
+    def row(self, record: MethodRecord, columns: Row) -> Row:
         return {
             "suite": self.suite.name,
             "track": record.track,

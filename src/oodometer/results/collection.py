@@ -42,18 +42,18 @@ class Results:
     @property
     def ranking(self) -> pd.DataFrame:
         """One row per method: its rank, and its figures averaged over the ranked sources."""
-        return frame(self._rows(Board.ranking_rows), [*_METHOD, "rank", "auroc"])
+        return frame(self.rows(Board.ranking_rows), [*_METHOD, "rank", "auroc"])
 
     @property
     def detection(self) -> pd.DataFrame:
         """One row per method and source."""
-        return detection_frame(self._rows(Board.detection_rows))
+        return detection_frame(self.rows(Board.detection_rows))
 
     @property
     def drift(self) -> pd.DataFrame:
         """One row per method, monitor, scenario and source."""
         first = [*_METHOD, *_DRIFT, "detection_rate", "false_alarm_rate"]
-        return frame(self._rows(Board.drift_rows), first)
+        return frame(self.rows(Board.drift_rows), first)
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -63,7 +63,7 @@ class Results:
             for standing in board.everyone:
                 record, arrays = standing.record, standing.result.arrays
                 method = (board.suite.name, record.track, *record.method)
-                for name in [name for name in board.suite.sets if name != "train"]:
+                for name in board.suite.reported:
                     for number, scores in enumerate(arrays[f"scores/{name}"]):
                         row: Row = dict(zip(_METHOD, method, strict=True))
                         row |= {"seed": record.seed, "training_seed": number, "source": name}
@@ -100,7 +100,7 @@ class Results:
                 )
         return self.boards
 
-    def _rows(self, of: Callable[[Board], list[Row]]) -> list[Row]:
+    def rows(self, of: Callable[[Board], list[Row]]) -> list[Row]:
         return [row for board in self._distinct_boards() for row in of(board)]
 
 

@@ -1,13 +1,15 @@
 """The result file: one method on one suite, with all that made it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
-from oodometer.registry import State, Track
+from oodometer.registry import Array, State, Track
+from oodometer.stats.bootstrap import Bootstrap, Pool
 from oodometer.stats.detection import MIN_RANKED_PATIENTS, Figures
-from oodometer.stats.scenarios import Scenario
+from oodometer.stats.scenarios import Scenario, Share
 
 FORMAT = 1
 METRICS = ("auroc", "auprc", "fpr95", "sensitivity", "specificity", "accuracy")
@@ -43,6 +45,16 @@ class DriftProtocol(_Model):
     streams: int
 
 
+class PaperShift(_Model):
+    """One experiment under Zamzmi et al.'s protocol."""
+
+    sources: Annotated[list[str], Field(min_length=1)]
+    after: tuple[Share, Share] = (0.03, 0.05)
+    allowance_scale: PositiveFloat = 1.0
+    charted: tuple[str, str] | None = None
+    """The extractor and scorer of Table 7; by default the first method."""
+
+
 class SuiteInfo(_Model):
     name: str
     version: int
@@ -56,11 +68,21 @@ class SuiteInfo(_Model):
     seed: int
     resamples: int
     drift: DriftProtocol
+    paper: dict[str, PaperShift] = {}
 
     @property
     def sources(self) -> dict[str, SetInfo]:
         splits = ("train", "calibration", "id")
         return {name: each for name, each in self.sets.items() if name not in splits}
+
+    @property
+    def reported(self) -> list[str]:
+        """The sets that figures are made from."""
+        return [name for name in self.sets if name != "train"]
+
+    def bootstrap(self, groups: Mapping[str, Array]) -> Bootstrap:
+        patients = 1 + max(int(groups[name].max()) for name in self.reported)
+        return Bootstrap(patients, self.seed, self.resamples)
 
     @property
     def ranked(self) -> list[str]:
@@ -121,6 +143,7 @@ class MethodRecord(_Model):
             return self
         if "id" not in self.suite.sets or self.detection.keys() != self.suite.sources.keys():
             raise ValueError("it must have figures for each source of its suite")
+        expected: list[tuple[Figures, Sequence[str]]]
         expected = [(each, METRICS) for each in [self.mean, *self.detection.values()]]
         expected += [(cell.figures, DRIFT_METRICS) for cell in self.drift]
         expected += [(each, ["dice"]) for each in self.dice.values()]
@@ -146,3 +169,11 @@ class MethodResult:
     record: MethodRecord
     arrays: State
     """`scores/SET` and `dice/SET` as `[seeds, N]`, `groups/SET` as `[N]`, `resampled_auroc`."""
+
+    def pool(self, name: str) -> Pool:
+        return Pool(self.arrays[f"scores/{name}"], self.arrays[f"groups/{name}"])
+
+    @property
+    def bootstrap(self) -> Bootstrap:
+        suite = self.record.suite
+        return suite.bootstrap({name: self.pool(name).groups for name in suite.reported})

@@ -1,18 +1,22 @@
-"""Sets any monitor's threshold for a target average run length, in one simulation.
+"""Sets any monitor's threshold for a target average run length.
 
-The statistic doesn't depend on the threshold, so a stream's run length at threshold h is one
-more than the days on which its running maximum was at most h. Counting the days spent at each
-level therefore gives the ARL of every threshold at once, with no search.
+Where the statistic doesn't depend on the threshold, one simulation is enough. A stream's run
+length at threshold h is one more than the days on which its running maximum was at most h, so
+counting the days spent at each level gives the ARL of every threshold at once.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
 from oodometer.registry import Array
-from oodometer.stats.streams import MAX_DAYS, Streams
+from oodometer.stats.streams import MAX_DAYS, Streams, run_lengths
+
+_BISECTIONS = 8
 
 
 def calibrate(streams: Streams, arl0: float, cap: int = MAX_DAYS) -> tuple[Array, Array]:
-    """For each group: the lowest threshold whose ARL is at least `arl0`, and that ARL."""
+    """For each group: a threshold with the lowest ARL of at least `arl0`, and that ARL."""
     groups = len(streams.counts)
     levels, spans = [np.empty(0)] * groups, [np.empty(0, dtype=int)] * groups
     thresholds, achieved = np.full(groups, np.inf), np.zeros(groups)
@@ -30,12 +34,37 @@ def calibrate(streams: Streams, arl0: float, cap: int = MAX_DAYS) -> tuple[Array
             # Unfinished streams make these ARLs too low, so the threshold can only come down.
             arls = 1 + np.cumsum(spans[group]) / streams.counts[group]
             if (first := np.searchsorted(arls, arl0)) < len(arls):
-                thresholds[group], achieved[group] = levels[group][first], arls[first]
-                levels[group], spans[group] = levels[group][: first + 1], spans[group][: first + 1]
+                levels[group], spans[group] = levels[group][: first + 2], spans[group][: first + 2]
+                # Midway to the next level, so that a discrete statistic never sits on the edge.
+                thresholds[group], achieved[group] = levels[group][first:].mean(), arls[first]
         undecided = highest <= thresholds[streams.group]
         highest = highest[undecided]
         streams.keep(undecided)
     return thresholds, achieved
+
+
+def search(
+    streams_at: Callable[[Array], Streams], bounds: tuple[float, float], groups: int, arl0: float
+) -> tuple[Array, Array]:
+    """The same by bisection on a log scale, for a monitor whose steps depend on its threshold."""
+    lax, strict = (np.full(groups, each) for each in bounds)
+    for _ in range(_BISECTIONS):
+        middle = np.sqrt(lax * strict)
+        long_enough = _reaches(streams_at(middle), arl0)
+        lax, strict = np.where(long_enough, lax, middle), np.where(long_enough, middle, strict)
+    thresholds = np.sqrt(lax * strict)
+    return thresholds, np.array([each.mean() for each in run_lengths(streams_at(thresholds))])
+
+
+def _reaches(streams: Streams, arl0: float) -> Array:
+    """Whether each group's ARL is at least `arl0`. A group stops once that is certain."""
+    days, needed = streams.counts.astype(float), arl0 * streams.counts
+    while len(streams.group) and streams.day < MAX_DAYS - 1:
+        statistics = streams.advance(min(32, MAX_DAYS - 1 - streams.day))
+        quiet = np.logical_and.accumulate(statistics <= streams.levels[streams.group])
+        days += np.bincount(streams.group, quiet.sum(axis=0), len(days))
+        streams.keep(quiet[-1] & (days < needed)[streams.group])
+    return days >= needed
 
 
 def _days_at_each_maximum(statistics: Array, highest: Array) -> tuple[Array, Array, Array]:

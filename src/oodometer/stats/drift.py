@@ -6,23 +6,32 @@ patients, so the intervals include the finite pools as well as the simulation's 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from oodometer.hashing import derive_rng
 from oodometer.registry import Array, Monitor
-from oodometer.stats.bootstrap import Bootstrap, Pool, run_length_interval, share_interval
-from oodometer.stats.calibration import calibrate
+from oodometer.stats.bootstrap import Bootstrap, Interval, Pool, run_length_interval, share_interval
+from oodometer.stats.calibration import calibrate, search
 from oodometer.stats.scenarios import QUANTILES, Range, Scenario, draw_days, quantiles
-from oodometer.stats.streams import MAX_DAYS, Streams, anywhere, run_lengths
+from oodometer.stats.streams import MAX_DAYS, Schedule, Streams, anywhere, run_lengths
 
 WINDOW_DAYS = 30
-_DAYS = 100_000
+_DAYS, _DEALS = 100_000, 4
 # A resample gets less simulation than the estimate, which can only widen the interval.
 _RESAMPLE_DAYS, _RESAMPLE_STREAMS = 8_000, 250
+_SEARCH_THRIFT = 3
 _BLOCK_VALUES = 2**16
 _NO_OOD = (0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Days:
+    """A fitted monitor and its table of day summaries: for the data, then for each resample."""
+
+    monitors: Sequence[Monitor]
+    tables: Sequence[Array]
 
 
 @dataclass(frozen=True)
@@ -31,44 +40,44 @@ class Experiment:
     scenario: Scenario
     bootstrap: Bootstrap
     arl0: float = 365
-    streams: int = 2000
+    streams: int = 4000
     seed: int = 0
     resamples: int = 20
 
     def delay(self, negatives: Pool, positives: Pool) -> dict[str, float]:
         """The monitor learns its baseline from `negatives`, and `positives` are the drift."""
+        return self.delays(negatives, positives, [self.arl0])[0]
+
+    def delays(
+        self, negatives: Pool, positives: Pool, arl0s: Sequence[float]
+    ) -> list[dict[str, float]]:
         ids, oods = self._quantiles(negatives), self._quantiles(positives)
-        fitted = self._fit(ids)
-        values = [
-            np.concatenate([monitor.per_image(own), monitor.per_image(other)])
-            for monitor, own, other in zip(fitted, ids, oods, strict=True)
-        ]
-        before = self.scenario.before
-        thresholds, arl0 = calibrate(self._streams(fitted, values, [(before, before)]), self.arl0)
-        shifted = self._streams(fitted, values, self.scenario.phases, shifted=True)
-        delays = run_lengths(shifted, thresholds)
-        patients = min(negatives.patients, positives.patients)
-        mean = np.array([each.mean() for each in delays])
-        return {
-            "threshold": float(thresholds[0]),
-            "arl0": float(arl0[0]),
-            **run_length_interval(mean, patients, MAX_DAYS).columns("delay"),
-            **self._share_in_window(delays, patients, "detection_rate"),
-        }
+        monitors = self._fit(ids)
+        pools = [np.stack(pair) for pair in zip(ids, oods, strict=True)]
+        before = self._days(monitors, pools, [(self.scenario.before,) * 2])
+        after = self._days(monitors, pools, self.scenario.phases)
+        patients, found = min(negatives.patients, positives.patients), []
+        for target in arl0s:
+            thresholds, arl0 = self._calibrate(before, target)
+            delays = run_lengths(self._streams(after, "after", thresholds, self.scenario.schedule))
+            mean = np.array([each.mean() for each in delays])
+            figures = {"threshold": float(thresholds[0]), "arl0": float(arl0[0])}
+            figures |= run_length_interval(mean, patients, MAX_DAYS).columns("delay")
+            found.append(figures | _share_in_window(delays, patients).columns("detection_rate"))
+        return found
 
     def false_alarms(self, calibration: Pool, negatives: Pool) -> dict[str, float]:
         """The share of OOD-free test months that alarm, with limits from `calibration` alone."""
-        baselines = self._quantiles(calibration)
-        fitted = self._fit(baselines)
-
-        def streams(pools: Sequence[Array]) -> Streams:
-            values = [monitor.per_image(pool) for monitor, pool in zip(fitted, pools, strict=True)]
-            return self._streams(fitted, values, [(_NO_OOD, _NO_OOD)])
-
-        thresholds, _ = calibrate(streams(baselines), self.arl0)
-        lengths = run_lengths(streams(self._quantiles(negatives)), thresholds, WINDOW_DAYS + 1)
+        baselines, tests = self._quantiles(calibration), self._quantiles(negatives)
+        monitors = self._fit(baselines)
+        own, other = (
+            self._days(monitors, [each[None] for each in pools], [(_NO_OOD, _NO_OOD)])
+            for pools in (baselines, tests)
+        )
+        thresholds, _ = self._calibrate(own, self.arl0)
+        lengths = run_lengths(self._streams(other, "after", thresholds), WINDOW_DAYS + 1)
         patients = min(calibration.patients, negatives.patients)
-        return self._share_in_window(lengths, patients, "false_alarm_rate")
+        return _share_in_window(lengths, patients).columns("false_alarm_rate")
 
     @cached_property
     def _weights(self) -> Array:
@@ -79,43 +88,73 @@ class Experiment:
         return [quantiles(pool.scores, weights[pool.groups]) for weights in self._weights]
 
     def _fit(self, pools: Sequence[Array]) -> list[Monitor]:
-        run_in = derive_rng(self.seed, "run-in").permutation(QUANTILES)
         monitors = [self.create() for _ in pools]
         for monitor, pool in zip(monitors, pools, strict=True):
-            monitor.fit(pool[run_in])
+            monitor.fit(pool[_shuffle(self.seed, 0)])
         return monitors
 
-    def _streams(
+    def _days(
         self,
-        fitted: Sequence[Monitor],
-        values: Sequence[Array],
+        monitors: Sequence[Monitor],
+        pools: Sequence[Array],
         phases: Sequence[tuple[Range, Range]],
-        shifted: bool = False,
+    ) -> Days:
+        """`pools` holds quantiles `[1 or 2, QUANTILES]`: in-distribution, then OOD."""
+        sizes, tables = self.scenario.sizes, list[Array]()
+        # Days of many images are fewer, so that memory stays bounded.
+        thrift = max(1, round(float(np.mean(sizes)) / 100))
+        drawn = [draw_days(*phase, sizes, _DAYS // thrift, self.seed) for phase in phases]
+        for monitor, pool in zip(monitors, pools, strict=True):
+            values = monitor.per_image(pool.ravel()).reshape(pool.shape)
+            # Dealing the quantiles anew makes new days out of the same drawn indices.
+            deals = 1 if tables else _DEALS * thrift
+            dealt = [values[:, _shuffle(self.seed, deal)].ravel() for deal in range(deals)]
+            stride = max(1, _DAYS // thrift // _RESAMPLE_DAYS) if tables else 1
+            parts = []
+            for by_size in drawn:
+                columns = [
+                    _summaries(monitor, v, days[::stride]) for v in dealt for days in by_size
+                ]
+                # Interleaved, so that every stretch of a ramp has days of every size and deal.
+                parts.append(np.stack(columns, axis=1).reshape(-1, *columns[0].shape[1:]))
+            tables.append(np.concatenate(parts))
+        return Days(monitors, tables)
+
+    def _calibrate(self, days: Days, arl0: float) -> tuple[Array, Array]:
+        if bounds := days.monitors[0].search:
+            return search(partial(self._streams, days, "before"), bounds, len(days.tables), arl0)
+        return calibrate(self._streams(days, "before"), arl0)
+
+    def _streams(
+        self, days: Days, name: str, thresholds: Array | None = None, schedule: Schedule = anywhere
     ) -> Streams:
-        tables: list[Array] = []
-        for monitor, own in zip(fitted, values, strict=True):
-            days = _RESAMPLE_DAYS if tables else _DAYS
-            drawn = (draw_days(*phase, self.scenario.sizes, days, self.seed) for phase in phases)
-            tables.append(np.concatenate([_summaries(monitor, own, each) for each in drawn]))
-        counts = [self.streams] + [_RESAMPLE_STREAMS] * (len(fitted) - 1)
-        rng = derive_rng(self.seed, "streams", shifted)
-        schedule = self.scenario.schedule if shifted else anywhere
-        return Streams(self.create(), fitted, tables, counts, rng, schedule)
-
-    def _share_in_window(
-        self, lengths: Sequence[Array], patients: int, name: str
-    ) -> dict[str, float]:
-        shares = np.array([(each <= WINDOW_DAYS).mean() for each in lengths])
-        return share_interval(shares, patients, _RESAMPLE_STREAMS).columns(name)
+        counts = [self.streams] + [_RESAMPLE_STREAMS] * (len(days.monitors) - 1)
+        if days.monitors[0].search:
+            counts = [max(1000, counts[0] // _SEARCH_THRIFT)] + [
+                n // _SEARCH_THRIFT for n in counts[1:]
+            ]
+        for monitor, threshold in zip(
+            days.monitors, [] if thresholds is None else thresholds, strict=False
+        ):
+            setattr(monitor, monitor.threshold, float(threshold))
+        rng = derive_rng(self.seed, "streams", name)
+        return Streams(self.create(), days.monitors, days.tables, counts, rng, schedule)
 
 
-def _summaries(monitor: Monitor, values: Array, days_by_size: Sequence[Array]) -> Array:
-    by_size = []
-    for days in days_by_size:
-        rows = max(1, _BLOCK_VALUES // days.shape[1])
-        blocks = (days[start : start + rows] for start in range(0, len(days), rows))
-        by_size.append(np.concatenate([monitor.summarise(values.take(each)) for each in blocks]))
-        if len(by_size[-1]) != len(days):
-            raise ValueError("summarise must give one summary per batch")
-    # Interleaved, so that every stretch of a ramp has days of every size.
-    return np.stack(by_size, axis=1).reshape(-1, *by_size[0].shape[1:])
+@lru_cache(maxsize=64)
+def _shuffle(seed: int, deal: int) -> Array:
+    return derive_rng(seed, "deal", deal).permutation(QUANTILES)
+
+
+def _summaries(monitor: Monitor, values: Array, days: Array) -> Array:
+    rows = max(1, _BLOCK_VALUES // days.shape[1])
+    blocks = (days[start : start + rows] for start in range(0, len(days), rows))
+    summaries = np.concatenate([monitor.summarise(values.take(each)) for each in blocks])
+    if len(summaries) != len(days):
+        raise ValueError("summarise must give one summary per batch")
+    return summaries
+
+
+def _share_in_window(lengths: Sequence[Array], patients: int) -> Interval:
+    shares = np.array([(each <= WINDOW_DAYS).mean() for each in lengths])
+    return share_interval(shares, patients, _RESAMPLE_STREAMS)

@@ -13,6 +13,7 @@ QUANTILES = 2**16
 """A pool is laid out as this many quantiles, so that all pools can share one draw of days."""
 MAX_DAY_SIZE = 1000
 _SIZES = 8
+_SPARE_COUNTS = 8
 Share = Annotated[float, Field(ge=0, le=1)]
 DaySize = Annotated[int, Field(ge=1, le=MAX_DAY_SIZE)]
 Range = tuple[float, float]
@@ -58,7 +59,16 @@ class Scenario(BaseModel):
         return start / phases, width / phases
 
 
-SCENARIOS = {"standard": Scenario()}
+SCENARIOS = {
+    "standard": Scenario(),
+    "small-step": Scenario(after=(0.02, 0.04)),
+    "ramp": Scenario(ramp=90),
+    "burst": Scenario(after=(0.1, 0.15), duration=3),
+    "switch": Scenario(after=(1, 1)),
+    "no-shift": Scenario(after=(0, 0.01)),
+    "small-days": Scenario(images=10),
+    "varying-days": Scenario(images=(10, 190)),
+}
 
 
 def quantiles(scores: Array, weights: Array) -> Array:
@@ -67,14 +77,14 @@ def quantiles(scores: Array, weights: Array) -> Array:
     return np.repeat(scores[order], np.diff(edges, prepend=0))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def draw_days(
     first: Range, last: Range, sizes: tuple[int, ...], days: int, seed: int
 ) -> list[Array]:
     """Days as indices `[days / len(sizes), size]` per size: ID quantiles, then OOD quantiles.
 
     The range of the OOD share goes from `first` on the first day to `last` on the last. The
-    same seed gives the same days but for which images are OOD, which steadies comparisons.
+    same seed gives the same days but for how many images are OOD, which steadies comparisons.
     """
     drawn = []
     for size in sizes:
@@ -82,8 +92,12 @@ def draw_days(
         count = days // len(sizes)
         indices = rng.integers(QUANTILES, size=(count, size), dtype=np.int32)
         low, high = np.linspace(first, last, count).T
-        share = (low + (high - low) * rng.random(count)).astype(np.float32)
-        is_ood = rng.random((count, size), dtype=np.float32) < share[:, None]
-        indices[is_ood] += QUANTILES
+        spare = _SPARE_COUNTS if first == last else 1
+        order = rng.permutation(count)
+        oods = rng.binomial(size, low + (high - low) * rng.random((spare, count))).ravel()
+        if spare > 1:
+            # Rare days with many OOD images decide the threshold, so they are stratified.
+            oods = np.sort(oods)[spare // 2 :: spare][order]
+        indices[np.arange(size) < oods[:, None]] += QUANTILES
         drawn.append(indices)
     return drawn

@@ -34,6 +34,7 @@ class Streams:
         self._step, self._rng, self._schedule = unfitted.step, rng, schedule
         self.counts = np.array(counts)
         self.group = np.repeat(np.arange(len(counts)), counts)
+        self.levels = np.array([monitor.alarm_level for monitor in fitted])
         self.day = 0
         starts = [monitor.start(count) for monitor, count in zip(fitted, counts, strict=True)]
         self._state = {key: np.concatenate([each[key] for each in starts]) for key in starts[0]}
@@ -64,13 +65,13 @@ class Streams:
         self._state = {key: values[wanted] for key, values in self._state.items()}
 
 
-def run_lengths(streams: Streams, thresholds: Array, cap: int = MAX_DAYS) -> list[Array]:
+def run_lengths(streams: Streams, cap: int = MAX_DAYS) -> list[Array]:
     """For each group, the day of each stream's first alarm, from 1. A miss counts as `cap`."""
     lengths = np.full(len(streams.group), cap)
     running = np.arange(len(lengths))
     while len(running) and streams.day < cap:
         before = streams.day
-        alarms = streams.advance(min(max(8, before), cap - before)) > thresholds[streams.group]
+        alarms = streams.advance(min(max(8, before), cap - before)) > streams.levels[streams.group]
         alarmed = np.asarray(alarms.any(axis=0))
         lengths[running[alarmed]] = before + 1 + alarms.argmax(axis=0)[alarmed]
         running = running[~alarmed]

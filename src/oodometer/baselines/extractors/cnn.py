@@ -25,16 +25,15 @@ class SmallCNN(Extractor):
         self.provides = ("features", "logits", "head", "maps") + ("dropout",) * (self.dropout > 0)
 
     def fit(self, training: Training) -> State:
-        from oodometer.baselines.networks import cnn
+        from oodometer.baselines.networks import cnn, supervised
         from oodometer.baselines.networks.training import train
 
-        labels = np.array([sample.label for sample in training.samples])
-        names, classes = np.unique(labels, return_inverse=True)
+        classes, draw = supervised.own_labels(training, self.batch)
         channels, *sides = training.samples[0].image.shape
-        layout = channels, max(sides), len(names)
+        layout = channels, max(sides), classes
         weights = train(
             lambda: cnn.build(*layout, self.width, self.dropout),
-            cnn.cross_entropy(training, classes, self.batch),
+            supervised.cross_entropy(draw),
             training,
             self.steps,
             self.rate,

@@ -4,7 +4,6 @@ from typing import Any
 
 from pydantic import PositiveInt
 
-from oodometer.hashing import digest
 from oodometer.registry import Batch, Evidence, Extractor, State, extractor
 
 
@@ -29,6 +28,7 @@ class TimmModel(Extractor):
         return backbone.create(self.model, self.weights, self.size)
 
     def prepare(self) -> str:
+        from oodometer.baselines.networks import backbone
         from oodometer.baselines.networks.inference import head_of
 
         self.provides = ("features", "maps")
@@ -36,8 +36,7 @@ class TimmModel(Extractor):
             self.provides += ("logits",)
         if head_of(self.network.get_classifier()):
             self.provides += ("head",)
-        weights = {name: each.numpy() for name, each in self.network.state_dict().items()}
-        return digest(weights, [self.network.pretrained_cfg[key] for key in ("mean", "std")])
+        return backbone.fingerprint(self.network)
 
     def load(self, state: State, device: str) -> None:
         from oodometer.baselines.networks.training import place

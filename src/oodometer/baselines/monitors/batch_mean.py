@@ -17,5 +17,25 @@ class BatchMeanMonitor(Monitor):
         # On a constant baseline any real change is large, but rounding error is not.
         self.sd = max(float(np.std(scores, ddof=1)), 1e-12 * abs(self.mean), 1e-100)
 
+    def fit_normal(self, mean: float, sd: float) -> None:
+        self.mean, self.sd = mean, sd
+
     def summarise(self, batches: Array) -> Array:
         return (batches.mean(axis=1) - self.mean) * (np.sqrt(batches.shape[1]) / self.sd)
+
+    def by_side(self, values: Array) -> Array:
+        """`[streams, sides]`: the values, and for a two-sided chart their mirror image."""
+        return np.stack([values, -values], axis=1) if self.sides == "both" else values[:, None]
+
+    def zeros(self, streams: int) -> Array:
+        return self.by_side(np.zeros(streams))
+
+
+def worst_side(statistics: Array) -> Array:
+    return statistics[:, 0] if statistics.shape[1] == 1 else np.maximum(*statistics.T)
+
+
+def side_lines(statistics: Array) -> dict[str, float]:
+    """One stream's statistic for each side, with the lower one drawn downwards."""
+    upper, *lower = statistics[0].tolist()
+    return {"upper": upper, "lower": 0.0 - lower[0]} if lower else {"upper": upper}

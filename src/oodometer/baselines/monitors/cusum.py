@@ -1,7 +1,7 @@
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from oodometer.baselines.monitors.batch_mean import BatchMeanMonitor
+from oodometer.baselines.monitors.batch_mean import BatchMeanMonitor, side_lines, worst_side
 from oodometer.registry import Array, State, monitor
 
 
@@ -14,15 +14,16 @@ class Cusum(BatchMeanMonitor):
 
     k: NonNegativeFloat = 0.5
     h: PositiveFloat = 4.0
+    reset: bool = False
 
     threshold = "h"
 
     def start(self, streams: int) -> State:
-        return {"high": np.zeros(streams), "low": np.zeros(streams)}
+        return {"sums": self.zeros(streams)}
 
     def step(self, state: State, summaries: Array) -> Array:
-        state["high"] = np.maximum(0, state["high"] + summaries - self.k)
-        if self.sides == "upper":
-            return state["high"]
-        state["low"] = np.maximum(0, state["low"] - summaries - self.k)
-        return np.maximum(state["high"], state["low"])
+        state["sums"] = np.maximum(0, state["sums"] + self.by_side(summaries) - self.k)
+        return worst_side(state["sums"])
+
+    def lines(self, state: State, statistic: float) -> dict[str, float]:
+        return side_lines(state["sums"])

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from oodometer.baselines.networks import inference
 from oodometer.baselines.networks.weights import load_weights, read_weights
 from oodometer.errors import InputError, unknown
+from oodometer.hashing import digest
 from oodometer.registry import Batch, Evidence
 
 
-def create(name: str, weights: Path | None, size: int | None) -> nn.Module:
+def create(name: str, weights: Path | None, size: int | None, pretrained: bool = True) -> nn.Module:
     architecture = name.partition(".")[0]
     if ":" not in name and not timm.is_model(architecture):
         raise InputError(unknown("timm model", architecture, timm.list_models()))
@@ -26,7 +27,7 @@ def create(name: str, weights: Path | None, size: int | None) -> nn.Module:
         options["img_size"] = size
     if weights is None:
         try:
-            return timm.create_model(name, pretrained=True, **options).eval()
+            return timm.create_model(name, pretrained=pretrained, **options).eval()
         except Exception as error:
             raise InputError(
                 f"timm: could not load the pretrained {name} ({str(error).splitlines()[0]}). "
@@ -63,8 +64,7 @@ def extract(model: Any, batch: Batch, size: int | None) -> Evidence:
     with inference.exact_inference():
         device = next(model.parameters()).device
         images = as_input(model, torch.tensor(batch.images, device=device), size)
-        final, stages = _stages(model, images)
-        activations = {f"stage{number}": each for number, each in enumerate(stages, 1)}
+        final, activations = stages(model, images)
         activations["pooled"] = model.forward_head(final, pre_logits=True)
         logits = model.forward_head(final) if model.num_classes else None
         evidence = inference.gather(logits, activations, batch.wants_maps)
@@ -72,10 +72,16 @@ def extract(model: Any, batch: Batch, size: int | None) -> Evidence:
     return evidence
 
 
-def _stages(model: Any, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+def stages(model: Any, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    """The input of the model's head, and the map at the end of each stage."""
     if hasattr(model, "forward_intermediates"):
-        return model.forward_intermediates(images)
-    # Older families only name the modules that end their stages.
-    taps = [stage["module"] for stage in getattr(model, "feature_info", ())]
-    final, *stages = inference.forward_with_taps(model, images, taps, model.forward_features)
-    return final, stages
+        final, maps = model.forward_intermediates(images)
+    else:  # older families only name the modules that end their stages
+        taps = [stage["module"] for stage in getattr(model, "feature_info", ())]
+        final, *maps = inference.forward_with_taps(model, images, taps, model.forward_features)
+    return final, {f"stage{number}": each for number, each in enumerate(maps, 1)}
+
+
+def fingerprint(model: Any) -> str:
+    weights = {name: each.numpy() for name, each in model.state_dict().items()}
+    return digest(weights, [model.pretrained_cfg[key] for key in ("mean", "std")])

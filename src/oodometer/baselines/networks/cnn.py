@@ -2,12 +2,7 @@
 
 from collections import OrderedDict
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-
-from oodometer.baselines.networks.training import Loss
-from oodometer.registry import Training
+from torch import nn
 
 TAPS = {name: name for name in ("stage1", "stage2", "stage3")}
 
@@ -33,14 +28,3 @@ def build(channels: int, side: int, classes: int, width: int, dropout: float) ->
         head=nn.Linear(4 * width, classes),
     )
     return nn.Sequential(layers)
-
-
-def cross_entropy(training: Training, classes: np.ndarray, batch: int) -> Loss:
-    def loss(model: nn.Module, rng: np.random.Generator) -> Tensor:
-        chosen = rng.integers(len(classes), size=batch)
-        images = np.stack([training.samples[index].image for index in chosen])
-        logits = model(torch.from_numpy(images).to(training.device))
-        targets = torch.from_numpy(classes[chosen]).to(training.device)
-        return nn.functional.cross_entropy(logits, targets)
-
-    return loss

@@ -2,21 +2,27 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from oodometer.hashing import derive_rng, derive_seed
-from oodometer.registry import State, Training
+from oodometer.registry import Array, Sample, State, Training
 
 CHECKPOINT_SECONDS = 20.0
 Loss = Callable[[nn.Module, np.random.Generator], Tensor]
 
 
 def train(
-    build: Callable[[], nn.Module], loss: Loss, training: Training, steps: int, rate: float
+    build: Callable[[], nn.Module],
+    loss: Loss,
+    training: Training,
+    steps: int,
+    rate: float,
+    anneal: bool = True,
+    decay: float = 1e-4,
 ) -> State:
     """Minimise `loss`, which draws its own batch, with AdamW. Returns the weights."""
     gpus = [torch.device(training.device)] if training.device.startswith("cuda") else []
@@ -26,12 +32,12 @@ def train(
     ):
         torch.manual_seed(derive_seed(training.seed, "weights"))
         model = place(build(), training.device).train()
-        optimiser = torch.optim.AdamW(model.parameters(), lr=rate, weight_decay=1e-4, fused=True)
+        optimiser = torch.optim.AdamW(model.parameters(), lr=rate, weight_decay=decay, fused=True)
         first = _restore(model, optimiser, training.resume) if training.resume else 0
         saved = time.monotonic()
         for step in range(first, steps):
             torch.manual_seed(derive_seed(training.seed, "dropout", step))
-            optimiser.param_groups[0]["lr"] = rate * _schedule(step, steps)
+            optimiser.param_groups[0]["lr"] = rate * _schedule(step, steps) if anneal else rate
             optimiser.zero_grad()
             value = loss(model, derive_rng(training.seed, "batch", step))
             if not torch.isfinite(value):
@@ -43,6 +49,10 @@ def train(
                 saved = time.monotonic()
             training.progress(step + 1, steps)
     return _arrays(model.state_dict(), "model.")
+
+
+def images_at(samples: Sequence[Sample], indices: Array, device: str) -> Tensor:
+    return torch.from_numpy(np.stack([samples[index].image for index in indices])).to(device)
 
 
 def with_weights(model: nn.Module, state: State) -> nn.Module:

@@ -3,7 +3,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from oodometer.baselines.numerics import whitening
+from oodometer.baselines.numerics import class_means, whitening
 from oodometer.registry import Array, Evidence, Reference, Scorer, scorer
 
 
@@ -12,7 +12,8 @@ class Mahalanobis(Scorer):
     """Mahalanobis distance to the reference mean, or the nearest class mean.
 
     sqrt((x − μ)' Σ⁻¹ (x − μ)) in float64. Σ is shrunk towards a multiple of the identity, by
-    Ledoit and Wolf's estimate unless `shrinkage` is given. With `classes`, all share one Σ.
+    Ledoit and Wolf's estimate unless `shrinkage` is given; 0 means the pseudo-inverse. With
+    `classes`, all share one Σ.
     """
 
     layer: str = "last"
@@ -26,10 +27,8 @@ class Mahalanobis(Scorer):
 
     def fit(self, reference: Reference) -> None:
         features = reference.layer(self.layer)
-        labels = reference.labels if self.classes else np.zeros(len(features))
-        names, members = np.unique(np.asarray(labels), return_inverse=True)
-        means = np.stack([features[members == each].mean(axis=0) for each in range(len(names))])
-        self.whiten = whitening(features - means[members], self.shrinkage)
+        means, residuals = class_means(features, reference.labels if self.classes else None)
+        self.whiten = whitening(residuals, self.shrinkage)
         self.centres = means @ self.whiten
 
     def score(self, evidence: Evidence) -> Array:

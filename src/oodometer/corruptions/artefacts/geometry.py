@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from oodometer.corruptions.artefacts.base import (
-    LAMBERT,
     Artefact,
     InPlaceArtefact,
     background,
     between,
 )
+from oodometer.corruptions.common import LAMBERT
 from oodometer.registry import Array, Sample, corruption
 
 DOWNSAMPLING_FACTORS = (1.1, 1.5), (4, 6)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from oodometer.corruptions.artefacts.base import (
-    LAMBERT,
     InPlaceArtefact,
     between,
     spread,
 )
+from oodometer.corruptions.common import LAMBERT
 from oodometer.registry import Array, Sample, corruption
 
 BIAS_COEFFICIENTS = (0.01, 0.1), (0.5, 0.6)

@@ -1,0 +1,90 @@
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from oodometer.baselines.extractors.budget import Budget, Budgeted, Preset
+from oodometer.registry import Batch, Evidence, State, Training, extractor
+
+EMBEDDING = 128
+
+
+@extractor(
+    "finetuned",
+    citation="Zamzmi et al. 2024, arXiv:2402.08088; Khosla et al. 2020, arXiv:2004.11362",
+)
+class Finetuned(Budgeted):
+    """A timm backbone trained on with cross-entropy or contrastive loss.
+
+    `labels=task` uses the suite's own labels. `labels=ood` tells train images from development
+    OOD images, half a batch of each, which puts it in the exposed track. The layers are the
+    backbone's stages, with `output` (logits, or the contrastive embedding) before the last.
+    """
+
+    model: str = "resnet18.a1_in1k"
+    loss: Literal["cross-entropy", "contrastive"] = "cross-entropy"
+    labels: Literal["task", "ood"] = "task"
+    temperature: PositiveFloat = 0.07
+    pretrained: bool = True
+    weights: Path | None = None
+    size: PositiveInt | None = None
+
+    presets: ClassVar[dict[Preset, Budget]] = {
+        "cpu": Budget(64, 1e-3, steps=300),
+        "ct": Budget(128, 1e-3, epochs=100),
+        "cxr": Budget(32, 1e-4, epochs=10),
+    }
+
+    def __post_init__(self) -> None:
+        if self.batch is not None and self.batch < 4:
+            raise ValueError("batch must be at least 4")
+        self.track = "exposed" if self.labels == "ood" else "unsupervised"
+        self.needs = ("2d", "labels") if self.labels == "task" else ("2d",)
+        self.provides = ("features", "maps") + ("logits", "head") * (self.loss == "cross-entropy")
+
+    def prepare(self) -> str:
+        from oodometer.baselines.networks import backbone
+
+        return backbone.fingerprint(self._backbone(True)) if self.pretrained or self.weights else ""
+
+    def fit(self, training: Training) -> State:
+        from oodometer.baselines.networks import supervised
+        from oodometer.baselines.networks.training import train
+
+        budget = self.budget(len(training.samples) + len(training.outliers))
+        if self.labels == "ood":
+            classes, draw = 2, supervised.in_and_out(training, budget.batch)
+        else:
+            classes, draw = supervised.own_labels(training, budget.batch)
+        contrastive = self.loss == "contrastive"
+        outputs = EMBEDDING if contrastive else classes
+        weights = train(
+            lambda: supervised.Network(self._backbone(True), outputs, self.size),
+            supervised.contrastive(draw, self.temperature)
+            if contrastive
+            else supervised.cross_entropy(draw),
+            training,
+            budget.steps,
+            budget.rate,
+            anneal=self.preset == "cpu",
+            decay=0,
+        )
+        return {"outputs": np.array(outputs), **weights}
+
+    def load(self, state: State, device: str) -> None:
+        from oodometer.baselines.networks import supervised
+        from oodometer.baselines.networks.training import place, with_weights
+
+        self.network = supervised.Network(self._backbone(False), int(state["outputs"]), self.size)
+        place(with_weights(self.network, state), device).eval()
+
+    def extract(self, batch: Batch) -> Evidence:
+        return self.network.evidence(batch, classifies=self.loss == "cross-entropy")
+
+    def _backbone(self, with_weights: bool) -> Any:
+        from oodometer.baselines.networks import backbone
+
+        return backbone.create(
+            self.model, self.weights, self.size, self.pretrained and with_weights
+        )

@@ -1,0 +1,61 @@
+import math
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from oodometer.baselines.monitors.likelihood_ratio import LikelihoodRatioCusum
+from oodometer.registry import Array, Monitor, State, monitor
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def flag_limit(scores: Array, level: float) -> tuple[float, float]:
+    """The score that about `level` of the baseline exceeds, and the share of new ones that will."""
+    limit = float(np.quantile(scores, 1 - level, method="higher"))
+    return limit, (1 + int(np.count_nonzero(scores > limit))) / (len(scores) + 1)
+
+
+@monitor("p-chart", citation="Montgomery 2019, Introduction to Statistical Quality Control")
+class PChart(Monitor):
+    """Alarms when a batch's share of flagged images is `limit` σ high.
+
+    An image is flagged if it is among the baseline's highest `level`.
+    """
+
+    level: Share = 0.02
+    limit: PositiveFloat = 3.0
+
+    threshold = "limit"
+
+    def fit(self, scores: Array) -> None:
+        self.flag_above, self.share = flag_limit(scores, self.level)
+
+    def per_image(self, scores: Array) -> Array:
+        return (scores > self.flag_above).astype(float)
+
+    def summarise(self, batches: Array) -> Array:
+        error = np.sqrt(self.share * (1 - self.share) / batches.shape[1])
+        return (batches.mean(axis=1) - self.share) / error
+
+    def step(self, state: State, summaries: Array) -> Array:
+        return summaries
+
+
+@monitor("binomial-cusum", citation="Gan 1993, doi:10.1080/02664769300000045")
+class BinomialCusum(LikelihoodRatioCusum):
+    """CUSUM on the count of flagged images.
+
+    An image is flagged if it is among the baseline's highest `level`. The alternative is that
+    a further share `increase` of the images is flagged.
+    """
+
+    level: Share = 0.02
+    increase: Share = 0.03
+
+    def fit(self, scores: Array) -> None:
+        self.flag_above, self.share = flag_limit(scores, self.level)
+
+    def per_image(self, scores: Array) -> Array:
+        flagged = math.log1p(self.increase * (1 - self.share) / self.share)
+        return np.where(scores > self.flag_above, flagged, math.log1p(-self.increase))

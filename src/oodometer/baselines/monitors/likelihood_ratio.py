@@ -1,0 +1,25 @@
+"""What the CUSUMs of per-image log-likelihood ratios share."""
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from oodometer.registry import Array, Monitor, State
+
+
+class LikelihoodRatioCusum(Monitor):
+    """S = max(0, S + the batch's sum of `per_image` log-likelihood ratios). Alarms if S > h."""
+
+    h: PositiveFloat = 4.5
+    reset: bool = False
+
+    threshold = "h"
+
+    def summarise(self, batches: Array) -> Array:
+        return batches.sum(axis=1)
+
+    def start(self, streams: int) -> State:
+        return {"sum": np.zeros(streams)}
+
+    def step(self, state: State, summaries: Array) -> Array:
+        state["sum"] = np.maximum(0, state["sum"] + summaries)
+        return state["sum"]

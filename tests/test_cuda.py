@@ -1,0 +1,48 @@
+"""Runs only where there is a GPU."""
+
+import numpy as np
+import pytest
+import torch
+
+from oodometer import Batch, Sample, Training
+from oodometer.baselines.networks import training as loop
+from oodometer.registry import specs
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+EXTRACTORS = [
+    "cnn:steps=20,dropout=0.2",
+    "autoencoder:steps=20",
+    "finetuned:pretrained=false,steps=20,loss=contrastive",
+    "unet:steps=20,patch=16,dropout=0.1,window=16",
+]
+
+
+def samples(text):
+    shape, rng = (24,) * (3 if text.startswith("unet") else 2), np.random.default_rng(0)
+    images = rng.random((8, 1, *shape), dtype=np.float32)
+    masks = (images[:, 0] > 0.7).astype(np.uint8)
+    return [Sample(images[i], (1.0,) * len(shape), masks[i], label=i % 2) for i in range(8)]
+
+
+@pytest.mark.parametrize("text", EXTRACTORS)
+def test_the_gpu_gives_the_cpus_evidence(text):
+    spec, some, found = specs.parse("extractor", text), samples(text), []
+    state = spec.create().fit(Training(some, device="cuda"))
+    for device in ("cpu", "cuda"):
+        (extractor := spec.create()).load(state, device)
+        batch = Batch(np.stack([each.image for each in some]), some[0].spacing, range(8))
+        evidence = extractor.extract(batch)
+        passes = list(evidence.dropout(2)) if "dropout" in extractor.provides else []
+        found.append([*evidence.features.values(), *passes])
+    for cpu, gpu in zip(*found, strict=True):
+        assert np.abs(gpu - cpu).max() <= 1e-3 * np.abs(cpu).max()
+
+
+@pytest.mark.parametrize("text", EXTRACTORS)
+def test_training_on_the_gpu_repeats_and_resumes(text, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    extractor, saved = specs.parse("extractor", text).create(), []
+    whole = extractor.fit(Training(samples(text), device="cuda", checkpoint=saved.append))
+    for resume in (None, saved[9]):
+        again = extractor.fit(Training(samples(text), device="cuda", resume=resume))
+        assert all(np.array_equal(whole[name], again[name]) for name in whole)
