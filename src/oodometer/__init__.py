@@ -8,10 +8,17 @@ from oodometer.registry import *  # noqa: F403
 from oodometer.registry.catalogue import entries as entries
 
 if TYPE_CHECKING:
+    from oodometer.benchmark.checks import check as check
+    from oodometer.benchmark.exchange import enter as enter
+    from oodometer.benchmark.exchange import export as export
     from oodometer.benchmark.runner import run as run
+    from oodometer.benchmark.scaffold import new as new
+    from oodometer.benchmark.verification import verify as verify
     from oodometer.results.charting import chart as chart
+    from oodometer.results.citations import bibtex as bibtex
     from oodometer.results.collection import Results as Results
     from oodometer.results.collection import leaderboard as leaderboard
+    from oodometer.results.comparison import compare as compare
     from oodometer.results.external import evaluate as evaluate
     from oodometer.results.pictures import plot as plot
     from oodometer.stats.chart import Chart as Chart
@@ -25,6 +32,13 @@ _VERBS = {
     "chart": "results.charting",
     "Chart": "stats.chart",
     "plot": "results.pictures",
+    "compare": "results.comparison",
+    "check": "benchmark.checks",
+    "verify": "benchmark.verification",
+    "new": "benchmark.scaffold",
+    "export": "benchmark.exchange",
+    "enter": "benchmark.exchange",
+    "bibtex": "results.citations",
 }
 
 

@@ -14,6 +14,8 @@ class View:
     notes: list[str] = field(default_factory=list)
     text_columns: int = 1
     """How many columns, from the left, hold names and not numbers."""
+    bold: set[tuple[int, int]] = field(default_factory=set)
+    """Cells as (row, column)."""
 
 
 def printable(text: str) -> str:

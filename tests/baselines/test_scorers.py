@@ -16,7 +16,11 @@ VARIANTS = [
     "knn:k=5,normalise=true",
     "geodesic",
 ]
-ALL = [*catalogue.entries("scorer"), *VARIANTS[:-1], "geodesic:on=logits"]
+ALL = [
+    *sorted(catalogue.entries("scorer").keys() - {"pytorch-ood"}),
+    *VARIANTS[:-1],
+    "geodesic:on=logits",
+]
 DISTANCES = ["cosine", "mahalanobis", "knn", *VARIANTS]
 
 

@@ -9,7 +9,7 @@ from oodometer.stats.ranks import Estimate, holm, paired_p_value, rank
 
 def figures(negatives, positives, seed=0):
     bootstrap = Bootstrap(1 + max(negatives.groups.max(), positives.groups.max()), seed, 200)
-    return detect(negatives, {"x": positives}, None, bootstrap, ["x"]).mean
+    return detect(negatives, {"x": positives}, None, bootstrap, {"all": ["x"]}).means["all"]
 
 
 def cohort(rng, patients, shift, first=0):
@@ -87,8 +87,8 @@ def test_equally_good_methods_are_told_apart_in_about_5_percent_of_studies():
         shared, estimates = (cohort(rng, 40, 0), cohort(rng, 40, 1, 40)), []
         for _ in range(2):
             a, b = (Pool(p.scores + rng.normal(0, 0.5, p.scores.shape), p.groups) for p in shared)
-            found = detect(a, {"x": b}, None, Bootstrap(80, trial, 100), ["x"])
-            estimates.append(Estimate(found.mean["auroc"], found.resampled_auroc))
+            found = detect(a, {"x": b}, None, Bootstrap(80, trial, 100), {"all": ["x"]})
+            estimates.append(Estimate(found.means["all"]["auroc"], found.resampled_auroc))
         rejected += paired_p_value(*estimates, 40) < 0.05
     assert 0.02 <= rejected / trials <= 0.08
 

@@ -1,14 +1,17 @@
 """Arithmetic that several scorers share."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from oodometer.registry import Array
 
 # Keeps a covariance invertible where the estimated shrinkage is 0, as it is for two rows.
 _MIN_EIGENVALUE_SHARE = 1e-10
 _BLOCK_COLUMNS = 16_384
+_thread_pools = cache(ThreadpoolController)
 
 
 def unit_rows(rows: Array) -> Array:
@@ -55,10 +58,12 @@ def singular_values(matrix: Array) -> Array:
     """Largest first, from the float64 Gram matrix of the shorter side: far quicker than an SVD."""
     wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
     gram = np.zeros((len(wide), len(wide)))
-    for start in range(0, wide.shape[1], _BLOCK_COLUMNS):
-        block = wide[:, start : start + _BLOCK_COLUMNS].astype(np.float64)
-        gram += block @ block.T
-    return np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
+    # This runs between forward passes, and idle BLAS threads would spin on the network's cores.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        for start in range(0, wide.shape[1], _BLOCK_COLUMNS):
+            block = wide[:, start : start + _BLOCK_COLUMNS].astype(np.float64)
+            gram += block @ block.T
+        return np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
 
 
 def mean_variance(passes: Iterable[Array]) -> Array:

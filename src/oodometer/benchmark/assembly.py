@@ -113,23 +113,29 @@ def assemble(
             simulated=generator is not None or selector.specs[dataset].create().simulated,
             corruption=generator.spec.label if generator else None,
             severity=generator.severity if generator else None,
+            far=name.partition("@")[0] in suite.far,
+            fingerprint=_fingerprint(image_set(name, members), suite),
         )
 
     train = image_set("train", items["train"])
     described = {"train": items["train"], **scored}
-    content = {
-        name: [(item.identity, item.label) for item in members]
-        for name, members in (described | {"development": outliers}).items()
-    }
+    sets = {name: info(name, members) for name, members in described.items()}
+    content = {name: each.fingerprint for name, each in sets.items()}
+    content["development"] = _fingerprint(image_set("", outliers), suite)
     return Data(
         train,
         image_set("development", outliers) if outliers else None,
         {name: image_set(name, members) for name, members in scored.items()},
         groups,
-        {name: info(name, members) for name, members in described.items()},
+        sets,
         notes,
-        digest(content, groups, train.groups),
+        digest(content, groups),
     )
+
+
+def _fingerprint(images: ImageSet, suite: Suite) -> str:
+    content = [(item.identity, item.label) for item in images.items]
+    return digest(content, images.groups, suite.preprocess.model_dump(), suite.target)[:16]
 
 
 def _real_sources(

@@ -1,76 +1,131 @@
-"""From one method's scores to the figures of both boards, through the cache."""
+"""From one method's per-image scores to the figures of both boards."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from oodometer.hashing import digest
-from oodometer.registry import Array
+from oodometer.registry import State
 from oodometer.registry.sources import code_digest
 from oodometer.registry.specs import Spec
-from oodometer.results.schema import DriftCell, SuiteInfo
-from oodometer.scoring.cache import Entry
-from oodometer.scoring.context import Context
+from oodometer.results.schema import DriftCell, PluginInfo, SuiteInfo
+from oodometer.scoring.cache import Cache, Entry
+from oodometer.scoring.context import describe
 from oodometer.stats.bootstrap import Pool
-from oodometer.stats.detection import Detection, detect, mean_dice
+from oodometer.stats.detection import detect, mean_dice
 from oodometer.stats.drift import Experiment
 
+CURVE_ARL0S = (30, 100, 1000)
+_MAX_THREADS = 8
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
-@dataclass
+
+def in_parallel(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+    """In order. Threads will do, since the time goes to numpy."""
+    with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
+        yield from pool.map(work, items)
+
+
+def plugin_info(spec: Spec, weights: str = "") -> PluginInfo:
+    return PluginInfo(
+        label=spec.label,
+        name=spec.entry.name,
+        parameters=spec.parameters,
+        citation=spec.entry.citation,
+        source=spec.code,
+        weights=weights,
+    )
+
+
 class Figures:
-    context: Context
-    suite: SuiteInfo
-    groups: Mapping[str, Array]
-    code: str = field(default_factory=lambda: code_digest(Path(__file__)))
+    def __init__(self, suite: SuiteInfo, seed: int, cache: Cache | None = None) -> None:
+        self.suite, self.seed, self._cache = suite, seed, cache
+        self._code = code_digest(Path(__file__))
 
-    def __post_init__(self) -> None:
-        self.bootstrap = self.suite.bootstrap(self.groups)
+    def of(self, arrays: State, monitors: Sequence[Spec]) -> tuple[dict[str, Any], State]:
+        """The fields of a record that follow from a result's arrays, and the arrays completed."""
+        groups = {name: arrays[f"groups/{name}"] for name in self.suite.reported}
+        pools = {name: Pool(arrays[f"scores/{name}"], groups[name]) for name in groups}
+        bootstrap = self.suite.bootstrap(groups)
 
-    def detection(self, scores: Mapping[str, Array]) -> Detection:
-        def compute() -> Entry:
-            pools = {name: Pool(values, self.groups[name]) for name, values in scores.items()}
+        def detection() -> Entry:
             sources = {name: pools[name] for name in self.suite.sources}
-            made = detect(
-                pools["id"], sources, pools["calibration"], self.bootstrap, self.suite.averaged
+            made = detect(pools["id"], sources, pools["calibration"], bootstrap, self.suite.means)
+            dice = {
+                name: found
+                for name in groups
+                if f"dice/{name}" in arrays
+                and (found := mean_dice(Pool(arrays[f"dice/{name}"], groups[name]), bootstrap))
+            }
+            facts = {"detection": made.sources, "means": made.means, "dice": dice}
+            return Entry({"resampled_auroc": made.resampled_auroc}, facts)
+
+        entry, drift, failures = self._cached(detection, arrays), [], {}
+        first_seed = {name: pool.of_seed(0) for name, pool in pools.items()}
+        protocol = self.suite.drift
+        for monitor in monitors:
+            experiment = partial(
+                Experiment, monitor.create, bootstrap=bootstrap, arl0=protocol.arl0
             )
-            return Entry({"auroc": made.resampled_auroc}, {"by": made.sources, "mean": made.mean})
+            try:
+                drift += [
+                    cell
+                    for name, scenario in protocol.scenarios.items()
+                    for cell in self._drift(
+                        experiment(scenario, streams=protocol.streams, seed=self.seed),
+                        name,
+                        monitor,
+                        first_seed,
+                    )
+                ]
+            except OSError:
+                raise
+            except Exception as error:
+                failures[monitor.label] = describe(error)
+        fields = {
+            "monitors": {monitor.label: plugin_info(monitor) for monitor in monitors},
+            "monitor_failures": failures,
+            "drift": drift,
+        }
+        return entry.facts | fields, arrays | entry.arrays
 
-        entry = self._cached(compute, "detection", dict(scores))
-        return Detection(entry.facts["by"], entry.facts["mean"], entry.arrays["auroc"])
+    def _drift(
+        self, experiment: Experiment, scenario: str, monitor: Spec, pools: Mapping[str, Pool]
+    ) -> Iterator[DriftCell]:
+        calibration, negatives = pools["calibration"], pools["id"]
 
-    def dice(self, name: str, dice: Array) -> dict[str, float]:
-        return mean_dice(Pool(dice, self.groups[name]), self.bootstrap)
+        def false_alarms() -> Entry:
+            return Entry({}, experiment.false_alarms(calibration, negatives))
 
-    def drift(self, scores: Mapping[str, Array], monitor: Spec) -> list[DriftCell]:
-        """Delays of the first training seed, for each scenario and source on the drift board."""
-        pools = {name: Pool(values[0], self.groups[name]) for name, values in scores.items()}
-        protocol, cells = self.suite.drift, []
-        for name, scenario in protocol.scenarios.items():
-            experiment = Experiment(
-                monitor.create,
-                scenario,
-                self.bootstrap,
-                protocol.arl0,
-                protocol.streams,
-                self.context.seed,
+        def delay(positives: Pool) -> Entry:
+            study = experiment.study(negatives, positives)
+            figures, resampled = study.delay(experiment.arl0)
+            curve = [(figures["arl0"], figures["delay"]), *map(study.rough_delay, CURVE_ARL0S)]
+            return Entry(
+                {},
+                {
+                    "figures": figures,
+                    "resampled": resampled.round(3).tolist(),
+                    "curve": sorted(curve),
+                },
             )
 
-            def simulate(what: Callable[[Pool, Pool], dict[str, float]], *sets: str) -> Any:
-                first, second = (pools[each] for each in sets)
-                # False alarms depend on a scenario through the size of its days alone.
-                setting = scenario.sizes if "calibration" in sets else scenario.model_dump()  # noqa: B023
-                inputs = monitor.key, self.context.seed, setting, first.scores, second.scores
-                return self._cached(lambda: Entry({}, what(first, second)), sets, *inputs).facts
-
-            false_alarms = simulate(experiment.false_alarms, "calibration", "id")
-            for source in protocol.sources:
-                figures = simulate(experiment.delay, "id", source) | false_alarms
-                cells.append(
-                    DriftCell(monitor=monitor.label, scenario=name, source=source, figures=figures)
-                )
-        return cells
+        if not self.suite.drift.sources:
+            return
+        shared = monitor.key, negatives.scores
+        # False alarms depend on a scenario through the size of its days alone.
+        rate = self._cached(false_alarms, *shared, calibration.scores, experiment.scenario.sizes)
+        for source in self.suite.drift.sources:
+            found = self._cached(
+                partial(delay, pools[source]), *shared, pools[source].scores, source, scenario
+            ).facts
+            found = found | {"figures": found["figures"] | rate.facts}
+            yield DriftCell(monitor=monitor.label, scenario=scenario, source=source, **found)
 
     def _cached(self, compute: Callable[[], Entry], *inputs: object) -> Entry:
-        key = digest("figures", self.code, self.suite.fingerprint, inputs)
-        return self.context.cache.fetch(key, compute)
+        key = digest("figures", self._code, self.suite.identity, self.seed, inputs)
+        return self._cache.fetch(key, compute) if self._cache else compute()

@@ -30,6 +30,8 @@ class Choice:
     extractors: Sequence[str] | None = None
     scorers: Sequence[str] | None = None
     monitors: Sequence[str] | None = None
+    plugins: Sequence[Path] = ()
+    """Files whose plug-ins join the suite's own, of each kind that the caller leaves open."""
 
 
 @dataclass(frozen=True)
@@ -42,25 +44,17 @@ class Plan:
 
 
 def make_plan(
-    file: SuiteFile, choice: Choice, data_folder: Path | None, context: Context, spool: Spool
+    file: SuiteFile, choice: Choice, data_folder: str | Path | None, context: Context, spool: Spool
 ) -> Plan:
     suite = file.suite
-    extractors = _specs("extractor", choice.extractors, suite.extractors, file)
-    scorers = _specs("scorer", choice.scorers, suite.scorers, file)
-    monitors = _specs("monitor", choice.monitors, suite.monitors, file)
+    extractors = _specs("extractor", choice.extractors, suite.extractors, file, choice.plugins)
+    scorers = _specs("scorer", choice.scorers, suite.scorers, file, choice.plugins)
+    monitors = monitors_of(file, choice)
     _check_defaults(file)
     if not extractors or not scorers:
         raise InputError(f"{file.where}: a run needs at least one extractor and one scorer")
-    for monitor in monitors:
-        _check_monitor(monitor)
 
-    try:
-        selector = Selector(suite, _folders(file, data_folder, context))
-        loader = Loader(suite.preprocess, context.cache, spool)
-        data = assemble(suite, generators(suite), selector, loader, context.progress)
-        info = _info(suite, data)
-    except InputError as error:
-        raise InputError(f"{file.where}: {error}") from error
+    data, info = load_data(file, data_folder, context, spool)
     for spec in scorers:
         if (needed := spec.create().min_reference) > len(data.train):
             raise InputError(
@@ -74,7 +68,7 @@ def make_plan(
     methods: dict[tuple[str, str], Method] = {}
     for extractor, scorer in pairs:
         if extractor.label not in models:
-            models[extractor.label] = _models(extractor, suite.seeds, context)
+            models[extractor.label] = models_of(extractor, suite.seeds, context)
         methods.setdefault((extractor.label, scorer.label), Method(models[extractor.label], scorer))
     skips = {
         method: reason
@@ -84,10 +78,33 @@ def make_plan(
     return Plan(info, data, list(methods.values()), skips, monitors)
 
 
+def load_data(
+    file: SuiteFile, folder: str | Path | None, context: Context, spool: Spool
+) -> tuple[Data, SuiteInfo]:
+    suite = file.suite
+    try:
+        selector = Selector(suite, _folders(file, Path(folder) if folder else None, context))
+        loader = Loader(suite.preprocess, context.cache, spool)
+        data = assemble(suite, generators(suite), selector, loader, context.progress)
+        return data, _info(suite, data)
+    except InputError as error:
+        raise InputError(f"{file.where}: {error}") from error
+
+
 def _specs(
-    kind: str, chosen: Sequence[str] | None, own: Sequence[str], file: SuiteFile
+    kind: str,
+    chosen: Sequence[str] | None,
+    own: Sequence[str],
+    file: SuiteFile,
+    plugins: Sequence[Path],
 ) -> list[Spec]:
-    texts, folder = (own, file.path.parent) if chosen is None else (chosen, Path())
+    files, named = {path.resolve() for path in plugins}, {text.partition(":")[0] for text in own}
+    joining = [
+        name
+        for name, each in catalogue.entries(kind).items()
+        if each.path in files and name not in named
+    ]
+    texts, folder = ([*own, *joining], file.path.parent) if chosen is None else (chosen, Path())
     try:
         parsed = [specs.parse(kind, text, folder, file.suite.defaults) for text in texts]
     except InputError as error:
@@ -103,14 +120,17 @@ def _check_defaults(file: SuiteFile) -> None:
         raise InputError(f"{file.where}: [defaults]: {unknown('plug-in', name, known)}")
 
 
-def _check_monitor(spec: Spec) -> None:
-    if getattr(spec.cls, "threshold", None) not in spec.values:
-        raise InputError(f"monitor {spec.label}: `threshold` must name one of its parameters")
-    if spec.values.get("sides", "upper") != "upper":
-        raise InputError(f"monitor {spec.label}: monitors on the drift board are upper-sided")
+def monitors_of(file: SuiteFile, choice: Choice) -> list[Spec]:
+    monitors = _specs("monitor", choice.monitors, file.suite.monitors, file, choice.plugins)
+    for spec in monitors:
+        if getattr(spec.cls, "threshold", None) not in spec.values:
+            raise InputError(f"monitor {spec.label}: `threshold` must name one of its parameters")
+        if spec.values.get("sides", "upper") != "upper":
+            raise InputError(f"monitor {spec.label}: monitors on the drift board are upper-sided")
+    return monitors
 
 
-def _models(spec: Spec, seeds: int, context: Context) -> list[Model]:
+def models_of(spec: Spec, seeds: int, context: Context) -> list[Model]:
     try:
         first = Model(spec, context)
         return [first, *(Model(spec, context, n) for n in range(1, seeds if first.trained else 1))]
@@ -128,6 +148,11 @@ def _folders(file: SuiteFile, data: Path | None, context: Context) -> Folders:
     usual = [Path(named)] if named else []
     roots = [*usual, *beside] if data else [*beside, *usual]
     return Folders(tuple(roots or [Path()]), context.cache.folder / "downloads")
+
+
+def _citation(suite: Suite) -> str:
+    texts = [suite.citation, *(each.spec.entry.citation for each in generators(suite).values())]
+    return "; ".join(dict.fromkeys(filter(None, texts)))
 
 
 def _info(suite: Suite, data: Data) -> SuiteInfo:
@@ -151,15 +176,13 @@ def _info(suite: Suite, data: Data) -> SuiteInfo:
         arl0=suite.drift.arl0,
         streams=suite.drift.streams,
     )
-    settings = suite.model_dump(
-        mode="json", include={"preprocess", "seed", "resamples", "target", "paper"}
-    )
+    settings = suite.model_dump(mode="json", include={"seed", "resamples", "far", "paper"})
     return SuiteInfo(
         name=suite.name,
         version=suite.version,
         fingerprint=digest(data.fingerprint, settings, drift.model_dump(mode="json")),
         description=suite.description,
-        citation=suite.citation,
+        citation=_citation(suite),
         notes=[*suite.notes, *data.notes],
         sets=data.info,
         seed=suite.seed,

@@ -129,6 +129,7 @@ class Suite(Table):
     corruptions: Names = ()
     severity: Severities = (3,)
     sources: dict[str, Source] = {}
+    far: Names = ()
     target: Labels = ()
     preprocess: Preprocessing = Preprocessing()
     limits: Limits = Limits()
@@ -148,6 +149,9 @@ class Suite(Table):
         for name in self.sources:
             if name.lower() in RESERVED:
                 raise ValueError(f"a source can't be named {name!r}")
+        nameable = [*self.sources, *self.corruptions, *catalogue.entries("corruption")]
+        for name in set(self.far) - set(nameable):
+            raise ValueError(f"far: {unknown('source', name, nameable)}")
         if not self.sources and not self.corruptions:
             raise ValueError("no OOD source: add `corruptions` or a [sources.NAME] table")
         return self

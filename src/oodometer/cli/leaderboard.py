@@ -1,53 +1,41 @@
 from argparse import Namespace
-from collections.abc import Iterator
+from pathlib import Path
 
-import pandas as pd
-
-from oodometer.cli.output import chosen_format, emit
+from oodometer.cli.output import chosen_format, emit, write
 from oodometer.cli.terminal import complain
-from oodometer.results import segmentation, zamzmi
 from oodometer.results.collection import Results, leaderboard
-from oodometer.results.views import detection_views, drift_views, matrix_views
-from oodometer.text import View
-
-_BRIEF_METHODS, _BRIEF_MONITORS, _BRIEF_SOURCES = 20, 10, 2
+from oodometer.results.layouts import board_table, board_views
 
 
 def command(arguments: Namespace) -> int:
     results = leaderboard(*arguments.folders)
-    form, board = chosen_format(arguments.format, arguments.out), arguments.board
-    emit(
-        form,
-        arguments.out,
-        lambda: views(results, board, brief=form == "table"),
-        lambda: _table(results, board),
-    )
-    report_problems(results)
+    form, out = chosen_format(arguments.format, arguments.out), arguments.out
+    if form == "html":
+        from oodometer.results.site import build_site
+
+        is_folder = out is not None and out.suffix.lower() not in (".html", ".htm")
+        write(build_site(results), out / "index.html" if is_folder else out)
+    else:
+        print_results(results, arguments.board, form, out)
     return 0
 
 
-def _table(results: Results, which: str | None) -> pd.DataFrame:
-    if which == "paper":
-        return pd.DataFrame(results.rows(zamzmi.paper_rows))
-    return results.drift if which == "drift" else results.detection
+def cite(arguments: Namespace) -> int:
+    from oodometer.results.citations import bibtex
+
+    write(bibtex(leaderboard(*arguments.folders).boards, arguments.board), arguments.out)
+    return 0
 
 
-def views(results: Results, which: str | None, brief: bool) -> Iterator[View]:
-    for board in results.boards:
-        if which in (None, "detection"):
-            yield from detection_views(board, _BRIEF_METHODS if brief else None)
-            yield from () if brief else matrix_views(board)
-        if which in (None, "drift"):
-            yield from drift_views(board, *((_BRIEF_MONITORS, _BRIEF_SOURCES) if brief else ()))
-        if which == "segmentation":
-            yield from segmentation.segmentation_views(board, brief)
-        if which == "severity":
-            yield from segmentation.severity_views(board)
-        if which == "paper":
-            yield from zamzmi.paper_views(board, brief)
-
-
-def report_problems(results: Results) -> None:
+def print_results(results: Results, board: str | None, form: str, out: Path | None) -> None:
+    emit(
+        form,
+        out,
+        lambda: (
+            view for each in results.boards for view in board_views(each, board, form == "table")
+        ),
+        lambda: board_table(results, board),
+    )
     by_reason: dict[str, list[str]] = {}
     for method, reason in results.skips.items():
         by_reason.setdefault(reason, []).append(method)

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from oodometer.errors import InputError
 from oodometer.files import write_atomically
 from oodometer.text import View, printable
 
@@ -18,7 +19,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 WIDTH = 100
-_BY_SUFFIX = {".csv": "csv", ".json": "json", ".md": "markdown"}
+_BY_SUFFIX = {
+    ".csv": "csv",
+    ".json": "json",
+    ".md": "markdown",
+    ".tex": "latex",
+    ".html": "html",
+    ".xml": "junit",
+}
 
 
 def chosen_format(asked: str | None, out: Path | None) -> str:
@@ -31,7 +39,7 @@ def emit(
     views: Callable[[], Iterable[View]],
     table: "Callable[[], pd.DataFrame]",
 ) -> None:
-    from oodometer.results import formats
+    from oodometer.results import formats, latex
 
     if form == "table" and out is None:
         show(views())
@@ -41,8 +49,16 @@ def emit(
         text = buffer.getvalue()
     elif form == "markdown":
         text = formats.to_markdown(views())
-    else:
+    elif form == "latex":
+        text = latex.to_latex(views())
+    elif form in ("csv", "json"):
         text = (formats.to_csv if form == "csv" else formats.to_json)(table())
+    else:
+        raise InputError(f"{out}: this command doesn't write {form}")
+    write(text, out)
+
+
+def write(text: str, out: Path | None) -> None:
     if out:
         write_atomically(out, text.encode())
     else:
@@ -67,7 +83,10 @@ def show(views: Iterable[View], console: Console | None = None) -> None:
         for row in view.rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
         console.print(Text(printable(view.title), style="bold"))
-        console.print(table)
+        if view.rows:
+            console.print(table)
         for note in view.notes:
-            console.print(Text(printable(note), style="dim"))
+            console.print(
+                Text(printable(note), style="red" if note.startswith("FAILED") else "dim")
+            )
         console.print()

@@ -2,8 +2,7 @@ from argparse import Namespace
 
 from oodometer.benchmark.runner import run
 from oodometer.benchmark.suite import read_suite
-from oodometer.cli.leaderboard import report_problems, views
-from oodometer.cli.output import show
+from oodometer.cli.leaderboard import print_results
 from oodometer.cli.terminal import complain, progress_display
 
 
@@ -21,6 +20,7 @@ def _run(suite: str, arguments: Namespace) -> int:
             out=arguments.out,
             cache=arguments.cache,
             seed=arguments.seed,
+            plugins=arguments.plugin,
             extractors=arguments.extractor,
             scorers=arguments.scorer,
             monitors=arguments.monitor,
@@ -29,7 +29,6 @@ def _run(suite: str, arguments: Namespace) -> int:
             batch_size=arguments.batch_size,
             progress=progress,
         )
-    show(views(results, None, brief=True))
-    report_problems(results)
+    print_results(results, None, "table", None)
     complain(f"Results are in {arguments.out}")
     return 1 if results.failures else 0

@@ -4,6 +4,7 @@ from oodometer.errors import InputError
 from oodometer.registry import SEVERITIES
 
 LAMBERT = "Lambert et al. 2022, arXiv:2211.05421"
+TORCHIO = "Lambert et al. 2022, arXiv:2211.05421; Pérez-García et al. 2021, arXiv:2003.04696"
 
 
 def level_of(severity: int) -> int:

@@ -107,6 +107,11 @@ def configure(
     return spec
 
 
+def file_name(parameter: object) -> object:
+    """A stored parameter as it would be typed: a file's digest is taken off its name."""
+    return re.sub(r"@[0-9a-f]{16}$", "", parameter) if isinstance(parameter, str) else parameter
+
+
 def _spelt(value: object, hint: object) -> object:
     """On a command line, `none` is None and `a+b` is a tuple."""
     options = [hint, *typing.get_args(hint)]

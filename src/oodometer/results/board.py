@@ -45,6 +45,15 @@ def source_row(name: str, source: SetInfo, negatives: SetInfo, figures: Figures)
     }
 
 
+def _near_and_far(record: MethodRecord) -> Row:
+    return {
+        f"{kind}_{name}": record.means[kind][name]
+        for kind in ("near", "far")
+        for name in ("auroc", "auroc_low", "auroc_high")
+        if kind in record.means
+    }
+
+
 @dataclass(frozen=True)
 class Board:
     suite: SuiteInfo
@@ -74,16 +83,33 @@ class Board:
         return standings
 
     @property
+    def pin(self) -> str:
+        """What a caption must say for a table to be reproducible."""
+        versions = sorted({each.record.versions.get("oodometer", "?") for each in self.results})
+        return (
+            f"Suite {self.suite.name} version {self.suite.version}, data fingerprint "
+            f"{self.suite.fingerprint[:16]}, Oodometer {' and '.join(versions)}."
+        )
+
+    @property
     def everyone(self) -> list[Standing]:
         return [standing for track in self.standings.values() for standing in track]
 
+    @cached_property
+    def _several_seeds(self) -> bool:
+        return len({each.record.seed for each in self.results}) > 1
+
     def name(self, record: MethodRecord) -> str:
-        several = len({each.record.seed for each in self.results}) > 1
-        return " + ".join(record.method) + (f" (seed {record.seed})" if several else "")
+        name = f"{record.scorer.label} (external)" if record.external else " + ".join(record.method)
+        return name + (f" (seed {record.seed})" if self._several_seeds else "")
 
     def ranking_rows(self) -> list[Row]:
         return [
-            self.row(each.record, {"rank": each.rank, "p_value": each.p_value, **each.record.mean})
+            self.row(
+                each.record,
+                {"rank": each.rank, "p_value": each.p_value, **each.record.mean}
+                | _near_and_far(each.record),
+            )
             for each in self.everyone
         ]
 
@@ -93,7 +119,12 @@ class Board:
                 each.record,
                 source_row(name, source, self.suite.sets["id"], each.record.detection[name])
                 | each.record.dice.get(name, {})
-                | {"simulated": source.simulated, "severity": source.severity, "rank": each.rank},
+                | {
+                    "simulated": source.simulated,
+                    "far": source.far,
+                    "severity": source.severity,
+                    "rank": each.rank,
+                },
             )
             for each in self.everyone
             for name, source in self.suite.sources.items()
@@ -104,7 +135,7 @@ class Board:
         return [
             self.row(
                 each.record,
-                cell.model_dump(exclude={"figures"})
+                cell.model_dump(include={"monitor", "scenario", "source"})
                 | cell.figures
                 | {
                     "intervals_by": sets[cell.source].intervals_by(sets["id"]),
@@ -122,8 +153,10 @@ class Board:
             "extractor": record.extractor.label,
             "scorer": record.scorer.label,
             **columns,
+            "scored": "externally" if record.external else "by oodometer",
             "seed": record.seed,
             "seeds": record.seeds,
             "suite_version": self.suite.version,
             "fingerprint": self.suite.fingerprint[:16],
+            "oodometer": record.versions.get("oodometer"),
         }

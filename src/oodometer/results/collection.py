@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from oodometer.errors import InputError
+from oodometer.registry import Array
 from oodometer.results.board import Board, Row
 from oodometer.results.schema import MethodResult
-from oodometer.results.store import read_results
+from oodometer.results.store import read_result, result_paths
 
 _METHOD = ["suite", "track", "extractor", "scorer"]
 _DETECTION = ["source", "n_id", "n_ood", "auroc", "auroc_low", "auroc_high", "auprc", "fpr95"]
@@ -59,7 +61,7 @@ class Results:
     def scores(self) -> pd.DataFrame:
         """One row per method, training seed and image. `group` is an opaque patient number."""
         rows = []
-        for board in self._distinct_boards():
+        for board in self.distinct_boards():
             for standing in board.everyone:
                 record, arrays = standing.record, standing.result.arrays
                 method = (board.suite.name, record.track, *record.method)
@@ -89,7 +91,7 @@ class Results:
         records = (result.record for result in self.results)
         return {" + ".join(each.method): each.reason for each in records if each.status == status}
 
-    def _distinct_boards(self) -> list[Board]:
+    def distinct_boards(self) -> list[Board]:
         seen: dict[str, Board] = {}
         for board in self.boards:
             if (other := seen.setdefault(board.suite.name, board)) is not board:
@@ -101,18 +103,33 @@ class Results:
         return self.boards
 
     def rows(self, of: Callable[[Board], list[Row]]) -> list[Row]:
-        return [row for board in self._distinct_boards() for row in of(board)]
+        return [row for board in self.distinct_boards() for row in of(board)]
+
+
+def same_scores(first: MethodResult, second: MethodResult) -> bool:
+    """Equal but for rounding, as one method's scores on two machines are."""
+    return first.arrays.keys() == second.arrays.keys() and all(
+        scores_agree(values, second.arrays[name])
+        for name, values in first.arrays.items()
+        if name.startswith("scores/")
+    )
+
+
+def scores_agree(expected: Array, found: Array) -> bool:
+    close = 1e-2 * float(np.std(expected))
+    return expected.shape == found.shape and np.allclose(found, expected, rtol=1e-4, atol=close)
 
 
 def leaderboard(*folders: str | Path) -> Results:
     """Read the results in these folders. A result that is found twice counts once."""
     found: dict[object, tuple[Path, MethodResult]] = {}
     for folder in folders:
-        for path, result in read_results(Path(folder)):
+        for path in result_paths(Path(folder)):
+            result = read_result(path)
             record = result.record
             key = record.suite.identity, record.method, record.seed, record.status
             first_path, first = found.setdefault(key, (path, result))
-            if first.record.arrays != record.arrays:
+            if not same_scores(first, result):
                 raise InputError(
                     f"{first_path} and {path} hold different scores for one method and seed; "
                     "leave one out"

@@ -52,9 +52,14 @@ def evaluate(path: str | Path) -> pd.DataFrame:
         sets[name] = SetInfo(images=len(own), patients=pools[name].patients, patients_known=known)
     sources = {name: pool for name, pool in pools.items() if name not in _SPLITS}
     bootstrap = Bootstrap(int(rows.group.max()) + 1)
-    detection = detect(pools["id"], sources, pools.get("calibration"), bootstrap, list(sources))
+    detection = detect(
+        pools["id"], sources, pools.get("calibration"), bootstrap, {"all": list(sources)}
+    )
     return detection_frame(
-        [source_row(name, sets[name], sets["id"], each) for name, each in detection.sources.items()]
+        [
+            source_row(name, sets[name], sets["id"], each) | {"scored": "externally"}
+            for name, each in detection.sources.items()
+        ]
     )
 
 

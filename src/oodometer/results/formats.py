@@ -39,6 +39,13 @@ def to_markdown(views: Iterable[View]) -> str:
     for view in views:
         rule = ["---" if i < view.text_columns else "---:" for i in range(len(view.header))]
         lines = [line(map(text, view.header)), line(rule)]
-        lines += [line(map(text, row)) for row in view.rows]
-        blocks += [f"### {text(view.title)}", "\n".join(lines), *map(text, view.notes)]
+        lines += [
+            line(
+                f"**{text(cell)}**" if (r, c) in view.bold else text(cell)
+                for c, cell in enumerate(row)
+            )
+            for r, row in enumerate(view.rows)
+        ]
+        blocks += [f"### {text(view.title)}", *["\n".join(lines)] * bool(view.rows)]
+        blocks += [text(" ".join(view.notes))] * bool(view.notes)
     return "\n\n".join(blocks) + "\n"

@@ -58,7 +58,8 @@ def plot(
             spec.create, scenarios[scenario], result.bootstrap, seed=result.record.seed
         )
         negatives, positives = (result.pool(name).of_seed(0) for name in ("id", source))
-        curves[spec.label] = experiment.delays(negatives, positives, ARL0S)
+        study = experiment.study(negatives, positives)
+        curves[spec.label] = [study.delay(arl0)[0] for arl0 in ARL0S]
     return plots.delay_curves(title, curves)
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
+from oodometer.hashing import digest
 from oodometer.registry import Array, State, Track
 from oodometer.stats.bootstrap import Bootstrap, Pool
 from oodometer.stats.detection import MIN_RANKED_PATIENTS, Figures
@@ -30,6 +32,10 @@ class SetInfo(_Model):
     simulated: bool = False
     corruption: str | None = None
     severity: int | None = None
+    far: bool = False
+    """Far OOD: another modality or body part. All else is near."""
+    fingerprint: str = ""
+    """A digest of this set's images and patients, and of their preprocessing."""
 
     def ranked_against(self, negatives: "SetInfo") -> bool:
         return min(self.patients, negatives.patients) >= MIN_RANKED_PATIENTS
@@ -94,9 +100,18 @@ class SuiteInfo(_Model):
         return self.ranked or list(self.sources)
 
     @property
+    def means(self) -> dict[str, list[str]]:
+        """The sources behind each mean: `all`, and where the suite has them `near` and `far`."""
+        means = {"all": self.averaged}
+        for name in self.averaged:
+            means.setdefault("far" if self.sets[name].far else "near", []).append(name)
+        return means
+
+    @cached_property
     def identity(self) -> tuple[str, int, str]:
-        """Results share a table only if this is equal."""
-        return self.name, self.version, self.fingerprint
+        """Results share a table only if this is equal. Wording may differ, and nothing else."""
+        wording = {"description", "citation", "notes"}
+        return self.name, self.version, digest(self.model_dump(mode="json", exclude=wording))
 
 
 class PluginInfo(_Model):
@@ -113,6 +128,10 @@ class DriftCell(_Model):
     scenario: str
     source: str
     figures: Figures
+    resampled: list[float]
+    """The delay on each resample of the patients, for paired tests."""
+    curve: list[tuple[float, float]]
+    """Pairs of ARL0 and delay, from a lighter simulation."""
 
 
 class MethodRecord(_Model):
@@ -123,12 +142,14 @@ class MethodRecord(_Model):
     scorer: PluginInfo
     status: Literal["ok", "failed", "skipped"]
     reason: str = ""
+    external: bool = False
+    """The scores were made outside Oodometer, so the track is only what their maker says."""
     seed: int
     seeds: int
     device: str
     versions: dict[str, str]
     seconds: dict[str, float] = {}
-    mean: Figures = {}
+    means: dict[str, Figures] = {}
     detection: dict[str, Figures] = {}
     dice: dict[str, Figures] = {}
     monitors: dict[str, PluginInfo] = {}
@@ -143,8 +164,12 @@ class MethodRecord(_Model):
             return self
         if "id" not in self.suite.sets or self.detection.keys() != self.suite.sources.keys():
             raise ValueError("it must have figures for each source of its suite")
+        if self.means.keys() != self.suite.means.keys():
+            raise ValueError("it must have the mean figures of its suite")
+        if any(cell.source not in self.detection for cell in self.drift):
+            raise ValueError("a drift figure is for a source that its suite lacks")
         expected: list[tuple[Figures, Sequence[str]]]
-        expected = [(each, METRICS) for each in [self.mean, *self.detection.values()]]
+        expected = [(each, METRICS) for each in [*self.means.values(), *self.detection.values()]]
         expected += [(cell.figures, DRIFT_METRICS) for cell in self.drift]
         expected += [(each, ["dice"]) for each in self.dice.values()]
         for figures, names in expected:
@@ -152,6 +177,10 @@ class MethodRecord(_Model):
             if missing := columns - figures.keys():
                 raise ValueError(f"the figure {min(missing)} is missing")
         return self
+
+    @property
+    def mean(self) -> Figures:
+        return self.means["all"]
 
     @property
     def method(self) -> tuple[str, str]:

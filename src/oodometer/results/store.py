@@ -5,7 +5,6 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,8 +27,8 @@ def write_result(result: MethodResult, out: Path) -> None:
     """Replace the method's earlier result, keeping what a run with other monitors found."""
     record = result.record.model_copy(update={"arrays": digest(result.arrays)}, deep=True)
     suite, (extractor, scorer) = record.suite, record.method
-    name = f"{_slug(extractor)}--{_slug(scorer)}--{digest(record.method, record.seed)[:8]}"
-    path = out / f"{_slug(suite.name)}-v{suite.version}-{suite.fingerprint[:8]}" / f"{name}{SUFFIX}"
+    name = f"{slug(extractor)}--{slug(scorer)}--{digest(record.method, record.seed)[:8]}"
+    path = out / f"{slug(suite.name)}-v{suite.version}-{suite.fingerprint[:8]}" / f"{name}{SUFFIX}"
     with suppress(InputError, FileNotFoundError):
         earlier = _read_record(path)
         if record.status != "ok" and earlier.status == "ok":
@@ -50,19 +49,19 @@ def write_result(result: MethodResult, out: Path) -> None:
             stale.unlink(missing_ok=True)
 
 
-def read_results(place: Path) -> Iterator[tuple[Path, MethodResult]]:
-    """Every result in a folder, at any depth, or one result file."""
+def result_paths(place: Path) -> list[Path]:
+    """Every result file in a folder, at any depth, or the one that is named."""
     if not place.exists():
         raise InputError(f"{place}: no such folder")
     paths = [place] if place.is_file() else sorted(place.rglob(f"[!.]*{SUFFIX}"))
     if not paths:
         raise InputError(f"{place}: holds no result files (*{SUFFIX}); `oodometer run` makes them")
-    for path in paths:
-        record = _read_record(path)
-        yield (
-            path,
-            MethodResult(record, _read_arrays(path, record) if record.status == "ok" else {}),
-        )
+    return paths
+
+
+def read_result(path: Path) -> MethodResult:
+    record = _read_record(path)
+    return MethodResult(record, _read_arrays(path, record) if record.status == "ok" else {})
 
 
 def _read_record(path: Path) -> MethodRecord:
@@ -96,16 +95,23 @@ def _read_arrays(record_path: Path, record: MethodRecord) -> State:
         raise InputError(f"{path}: can't read these per-image scores: {error}") from None
     if digest(arrays) != record.arrays:
         raise InputError(f"{path}: these are not the scores that {record_path.name} was made from")
+    for name in record.suite.reported:
+        shape = record.seeds, record.suite.sets[name].images
+        scores, groups = (
+            arrays.get(f"{kind}/{name}", np.empty(0)) for kind in ("scores", "groups")
+        )
+        if scores.shape != shape or groups.shape != shape[1:] or "resampled_auroc" not in arrays:
+            raise InputError(f"{path}: {name} must have {shape[1]} scores for each training seed")
     return arrays
 
 
 def _arrays_path(path: Path, record: MethodRecord) -> Path:
-    return path.with_name(f"{path.name.removesuffix(SUFFIX)}.{_slug(record.arrays[:12])}.npz")
+    return path.with_name(f"{path.name.removesuffix(SUFFIX)}.{slug(record.arrays[:12])}.npz")
 
 
 def _failure_beside(path: Path) -> Path:
     return path.with_name(f"{path.name.removesuffix(SUFFIX)}.failed{SUFFIX}")
 
 
-def _slug(text: str) -> str:
+def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:48] or "x"

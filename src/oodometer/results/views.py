@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import geometric_mean
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from oodometer.results.board import Board, Standing
@@ -36,38 +37,69 @@ def heading(suite: SuiteInfo) -> str:
     return f"{suite.name} v{suite.version} ({suite.fingerprint[:8]}{simulated})"
 
 
-def detection_views(board: Board, most: int | None = None) -> Iterator[View]:
-    """A ranking per track, then the sources. `most` caps the methods shown."""
+def ranking_views(board: Board, most: int | None = None) -> Iterator[View]:
+    """A ranking per track. With `most` it is the brief form: that many methods, fewer columns."""
     suite = board.suite
+    columns = {"AUROC": ("all", "auroc")}
+    if most is None:
+        columns |= {
+            f"{kind} OOD": (kind, "auroc")
+            for kind in ("near", "far")
+            if "far" in suite.means and kind in suite.means
+        }
+        columns["FPR95"] = "all", "fpr95"
+    columns |= {name: ("all", name) for name in ("sensitivity", "specificity")}
     for track, standings in board.standings.items():
         shown = _top(standings, most, [each.is_probe for each in standings])
-        spread = any("auroc_sd" in each.record.mean for each in shown)
-        rows = []
-        for each in shown:
-            mean = each.record.mean
-            sd = [f"{mean['auroc_sd']:.3f}" if "auroc_sd" in mean else ""] * spread
-            figures = [share(mean, "auroc"), *sd, share(mean, "sensitivity")]
-            rank = "" if each.rank is None else str(each.rank)
-            rows.append([rank, _name(board, each), *figures, share(mean, "specificity")])
-        header = ["#", "method", "AUROC", *["SD"] * spread, "sensitivity", "specificity"]
+        rows = [
+            [
+                str(each.rank or ""),
+                _name(board, each),
+                *(share(each.record.means[of], name) for of, name in columns.values()),
+            ]
+            for each in shown
+        ]
+        values = [
+            [
+                each.record.means[of][name] * (-1 if name == "fpr95" else 1)
+                for of, name in columns.values()
+            ]
+            for each in shown
+        ]
+        header, bold = ["#", "method", *columns], _best(values, 2) if suite.ranked else set()
+        if spread := any("auroc_sd" in each.record.mean for each in shown):
+            header.append("seed SD")
+            for row, mean in zip(rows, (each.record.mean for each in shown), strict=True):
+                row.append(f"{mean['auroc_sd']:.3f}" if "auroc_sd" in mean else "")
         notes = [
             f"Means over {len(suite.averaged)} source(s), with 95% intervals"
-            + (" and the SD over training seeds" if spread else "")
+            + (" and the SD of AUROC over training seeds" if spread else "")
             + ". Sensitivity and specificity are at the calibration mean + 3σ."
             + (" Methods that can't be told from the best share rank 1." if suite.ranked else "")
         ]
-        yield View(
-            f"Detection: {heading(suite)}, {track}",
-            header,
-            rows,
-            notes + _left_out(len(standings) - len(shown)),
-            text_columns=2,
-        )
-    if board.everyone:
-        yield _sources(board)
+        notes += _left_out(len(standings) - len(shown)) if most else _source_caveats(suite)
+        yield View(f"Detection: {heading(suite)}, {track}", header, rows, notes, 2, bold)
 
 
-def _sources(board: Board) -> View:
+def _best(values: Sequence[Sequence[float]], first_column: int) -> set[tuple[int, int]]:
+    """The cells that hold the highest value of their column."""
+    table = np.array(values).round(3)
+    return {
+        (row, first_column + column)
+        for row, column in np.argwhere(table == table.max(axis=0)).tolist()
+    }
+
+
+def _source_caveats(suite: SuiteInfo) -> list[str]:
+    negatives = suite.sets["id"]
+    by_image = [n for n, each in suite.sources.items() if each.intervals_by(negatives) == "image"]
+    unranked = [name for name in suite.sources if name not in suite.ranked]
+    simulated = [name for name, each in suite.sources.items() if each.simulated]
+    notes = [f"Simulated: {', '.join(simulated)}."] * bool(simulated and not negatives.simulated)
+    return notes + _caveats(by_image, unranked, len(suite.sources)) + suite.notes
+
+
+def sources_view(board: Board) -> View:
     suite, leader = board.suite, board.everyone[0].record
     negatives = suite.sets["id"]
     columns = {"AUROC, first method": leader}
@@ -91,14 +123,11 @@ def _sources(board: Board) -> View:
         "source that it solves is easy or confounded."
         + (f" Dice is that of {segmenter.extractor.label}." if segmenter else "")
     ]
-    by_image = [n for n, each in suite.sources.items() if each.intervals_by(negatives) == "image"]
-    unranked = [name for name in suite.sources if name not in suite.ranked]
-    notes += _caveats(by_image, unranked, len(suite.sources))
     return View(
         f"Sources: {heading(suite)}",
         ["source", "kind", "images", "patients", *columns, *["Dice"] * bool(segmenter)],
         [row(name, info) for name, info in {"id": negatives, **suite.sources}.items()],
-        notes + suite.notes,
+        notes + _source_caveats(suite),
         text_columns=2,
     )
 
@@ -111,7 +140,12 @@ def matrix_views(board: Board) -> Iterator[View]:
             [_name(board, each), *(share(each.record.detection[s], "auroc") for s in sources)]
             for each in standings
         ]
-        yield View(f"AUROC by source: {heading(board.suite)}, {track}", ["method", *sources], rows)
+        values = [[each.record.detection[name]["auroc"] for name in sources] for each in standings]
+        title, notes = (
+            f"AUROC by source: {heading(board.suite)}, {track}",
+            _source_caveats(board.suite),
+        )
+        yield View(title, ["method", *sources], rows, notes, bold=_best(values, 1))
 
 
 def drift_views(
@@ -138,9 +172,12 @@ def drift_views(
                     monitor,
                     *(days(cells[name].figures) for name in sources),
                     f"{max(cell.figures['arl0'] for cell in cells.values()):.0f}",
-                    f"{cells[sources[0]].figures['false_alarm_rate']:.2f}",
+                    f"{first['false_alarm_rate']:.2f}"
+                    if most
+                    else share(first, "false_alarm_rate"),
                 ]
                 for each, monitor, cells in shown
+                if (first := cells[sources[0]].figures)
             ]
             notes = [
                 f"Mean days to the first alarm, with 95% intervals, at thresholds set for ARL0 = "
@@ -157,6 +194,9 @@ def drift_views(
                 rows,
                 notes + _left_out(*hidden),
                 text_columns=2,
+                bold=_best(
+                    [[-cells[s].figures["delay"] for s in sources] for _, _, cells in shown], 2
+                ),
             )
 
 
@@ -175,7 +215,7 @@ def evaluation_view(table: pd.DataFrame) -> View:
         [each["source"], str(each["n_ood"]), *(share(each, name) for name in names)]
         for each in records
     ]
-    return View("Detection", ["source", "images", *names.values()], rows, notes)
+    return View("Detection: externally scored", ["source", "images", *names.values()], rows, notes)
 
 
 def _name(board: Board, standing: Standing) -> str:

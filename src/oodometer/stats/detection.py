@@ -7,7 +7,7 @@ import numpy as np
 
 from oodometer.registry import Array
 from oodometer.stats.bootstrap import Bootstrap, Interval, Pool, half_width, share_interval
-from oodometer.stats.metrics import resampled_metrics
+from oodometer.stats.metrics import Metrics, resampled_metrics
 
 MIN_RANKED_PATIENTS = 20
 Figures = dict[str, float]
@@ -16,21 +16,16 @@ Figures = dict[str, float]
 @dataclass(frozen=True)
 class Detection:
     sources: dict[str, Figures]
-    mean: Figures
-    """The same figures, averaged over the sources named in `averaged`."""
+    means: dict[str, Figures]
+    """The same figures, averaged over each named group of sources."""
     resampled_auroc: Array
-    """The mean AUROC of each resample, for paired tests between methods."""
+    """The mean AUROC over the group `all` on each resample, for paired tests between methods."""
 
 
-def detect(
-    negatives: Pool,
-    sources: Mapping[str, Pool],
-    calibration: Pool | None,
-    bootstrap: Bootstrap,
-    averaged: Sequence[str],
-) -> Detection:
-    """Takes scores `[seeds, N]`. Figures are means over the seeds, with the SD of AUROC."""
-    by_seed = [
+def metrics_by_seed(
+    negatives: Pool, sources: Mapping[str, Pool], calibration: Pool | None, bootstrap: Bootstrap
+) -> list[dict[str, Metrics]]:
+    return [
         resampled_metrics(
             negatives.of_seed(seed),
             {name: pool.of_seed(seed) for name, pool in sources.items()},
@@ -39,6 +34,17 @@ def detect(
         )
         for seed in range(len(negatives.scores))
     ]
+
+
+def detect(
+    negatives: Pool,
+    sources: Mapping[str, Pool],
+    calibration: Pool | None,
+    bootstrap: Bootstrap,
+    means: Mapping[str, Sequence[str]],
+) -> Detection:
+    """Takes scores `[seeds, N]`. Figures are means over the seeds, with the SD of AUROC."""
+    by_seed = metrics_by_seed(negatives, sources, calibration, bootstrap)
 
     def values(metric: str, names: Sequence[str]) -> Array:
         return np.mean([[seed[name][metric] for name in names] for seed in by_seed], axis=1)
@@ -71,8 +77,8 @@ def detect(
 
     return Detection(
         {name: figures([name]) for name in sources},
-        figures(averaged),
-        values("auroc", averaged).mean(axis=0)[1:],
+        {name: figures(names) for name, names in means.items()},
+        values("auroc", means["all"]).mean(axis=0)[1:],
     )
 
 

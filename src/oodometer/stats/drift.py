@@ -46,25 +46,21 @@ class Experiment:
 
     def delay(self, negatives: Pool, positives: Pool) -> dict[str, float]:
         """The monitor learns its baseline from `negatives`, and `positives` are the drift."""
-        return self.delays(negatives, positives, [self.arl0])[0]
+        return self.study(negatives, positives).delay(self.arl0)[0]
 
-    def delays(
-        self, negatives: Pool, positives: Pool, arl0s: Sequence[float]
-    ) -> list[dict[str, float]]:
+    def study(self, negatives: Pool, positives: Pool) -> "Study":
         ids, oods = self._quantiles(negatives), self._quantiles(positives)
         monitors = self._fit(ids)
         pools = [np.stack(pair) for pair in zip(ids, oods, strict=True)]
         before = self._days(monitors, pools, [(self.scenario.before,) * 2])
         after = self._days(monitors, pools, self.scenario.phases)
-        patients, found = min(negatives.patients, positives.patients), []
-        for target in arl0s:
-            thresholds, arl0 = self._calibrate(before, target)
-            delays = run_lengths(self._streams(after, "after", thresholds, self.scenario.schedule))
-            mean = np.array([each.mean() for each in delays])
-            figures = {"threshold": float(thresholds[0]), "arl0": float(arl0[0])}
-            figures |= run_length_interval(mean, patients, MAX_DAYS).columns("delay")
-            found.append(figures | _share_in_window(delays, patients).columns("detection_rate"))
-        return found
+        return Study(self, before, after, min(negatives.patients, positives.patients))
+
+    def run(self, before: Days, after: Days, arl0: float) -> tuple[Array, Array, list[Array]]:
+        """For each monitor: the threshold that gives `arl0`, the ARL0 reached, and the delays."""
+        thresholds, reached = self._calibrate(before, arl0)
+        streams = self._streams(after, "after", thresholds, self.scenario.schedule)
+        return thresholds, reached, run_lengths(streams)
 
     def false_alarms(self, calibration: Pool, negatives: Pool) -> dict[str, float]:
         """The share of OOD-free test months that alarm, with limits from `calibration` alone."""
@@ -139,6 +135,32 @@ class Experiment:
             setattr(monitor, monitor.threshold, float(threshold))
         rng = derive_rng(self.seed, "streams", name)
         return Streams(self.create(), days.monitors, days.tables, counts, rng, schedule)
+
+
+@dataclass(frozen=True)
+class Study:
+    """One source's days before and after the shift, ready for any ARL0."""
+
+    experiment: Experiment
+    before: Days
+    after: Days
+    patients: int
+
+    def delay(self, arl0: float) -> tuple[dict[str, float], Array]:
+        """The figures, and the mean delay on each resample."""
+        thresholds, reached, delays = self.experiment.run(self.before, self.after, arl0)
+        mean = np.array([each.mean() for each in delays])
+        figures = {"threshold": float(thresholds[0]), "arl0": float(reached[0])}
+        figures |= run_length_interval(mean, self.patients, MAX_DAYS).columns("delay")
+        return figures | _share_in_window(delays, self.patients).columns("detection_rate"), mean[1:]
+
+    def rough_delay(self, arl0: float) -> tuple[float, float]:
+        """The ARL0 reached and the delay, from 1,000 streams and with no interval."""
+        before, after = (
+            Days(each.monitors[:1], each.tables[:1]) for each in (self.before, self.after)
+        )
+        _, reached, delays = replace(self.experiment, streams=1000).run(before, after, arl0)
+        return float(reached[0]), float(delays[0].mean())
 
 
 @lru_cache(maxsize=64)

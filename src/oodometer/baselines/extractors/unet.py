@@ -6,7 +6,10 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from oodometer.registry import Batch, Evidence, Extractor, State, Training, extractor
 
 
-@extractor("unet", citation="Kerfoot et al. 2019, doi:10.1007/978-3-030-12029-0_40")
+@extractor(
+    "unet",
+    citation="Kerfoot et al. 2019, doi:10.1007/978-3-030-12029-0_40; MONAI, arXiv:2211.02701",
+)
 class ResidualUNet(Extractor):
     """MONAI's 3D residual UNet, trained on the suite's own masks.
 

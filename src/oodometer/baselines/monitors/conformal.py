@@ -8,7 +8,7 @@ from oodometer.baselines.monitors.likelihood_ratio import LikelihoodRatioCusum
 from oodometer.registry import Array, monitor
 
 
-@monitor("conformal-cusum", citation="Vovk et al. 2021, arXiv:2102.10439; Page 1954")
+@monitor("conformal-cusum", citation="Vovk et al. 2021, arXiv:2102.10439")
 class ConformalCusum(LikelihoodRatioCusum):
     """CUSUM of per-image likelihood ratios on conformal p-values.
 

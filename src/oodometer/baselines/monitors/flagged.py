@@ -42,7 +42,7 @@ class PChart(Monitor):
         return summaries
 
 
-@monitor("binomial-cusum", citation="Gan 1993, doi:10.1080/02664769300000045")
+@monitor("binomial-cusum", citation="Page 1954, doi:10.1093/biomet/41.1-2.100")
 class BinomialCusum(LikelihoodRatioCusum):
     """CUSUM on the count of flagged images.
 

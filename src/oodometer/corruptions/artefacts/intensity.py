@@ -7,7 +7,7 @@ from oodometer.corruptions.artefacts.base import (
     between,
     spread,
 )
-from oodometer.corruptions.common import LAMBERT
+from oodometer.corruptions.common import LAMBERT, TORCHIO
 from oodometer.registry import Array, Sample, corruption
 
 BIAS_COEFFICIENTS = (0.01, 0.1), (0.5, 0.6)
@@ -15,7 +15,7 @@ BIAS_TERMS = 20  # of a cubic in three variables
 NOISE_DEVIATIONS = 0.1, 0.2, 0.35, 0.55, 0.8
 
 
-@corruption("bias", citation=LAMBERT)
+@corruption("bias", citation=TORCHIO)
 class Bias(InPlaceArtefact):
     """A smooth field brightens one side and darkens another."""
 

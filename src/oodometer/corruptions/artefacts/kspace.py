@@ -3,7 +3,7 @@
 import numpy as np
 
 from oodometer.corruptions.artefacts.base import InPlaceArtefact, between, spread
-from oodometer.corruptions.common import LAMBERT
+from oodometer.corruptions.common import TORCHIO
 from oodometer.registry import Array, Sample, corruption
 
 MOTION_DEGREES = 1, 2, 4, 7, 10
@@ -16,7 +16,7 @@ GHOST_INTENSITIES = (0.1, 0.1), (0.6, 0.99)
 GHOST_COUNTS = 2, 4
 
 
-@corruption("motion", citation=LAMBERT)
+@corruption("motion", citation=TORCHIO)
 class Motion(InPlaceArtefact):
     """The patient moves twice during the scan: blur and ringing."""
 
@@ -37,7 +37,7 @@ class Motion(InPlaceArtefact):
         return moved.transpose(0, *np.argsort(axes) + 1)
 
 
-@corruption("spikes", citation=LAMBERT)
+@corruption("spikes", citation=TORCHIO)
 class Spikes(InPlaceArtefact):
     """A stray point in k-space lays stripes over the image."""
 
@@ -52,7 +52,7 @@ class Spikes(InPlaceArtefact):
         return sample.image + amplitude * spread(sample) * wave
 
 
-@corruption("ghost", citation=LAMBERT)
+@corruption("ghost", citation=TORCHIO)
 class Ghost(InPlaceArtefact):
     """Faint shifted copies of the anatomy along one axis."""
 

@@ -1,0 +1,59 @@
+"""Small simulated inputs for the contract checks."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+from scipy.special import softmax
+
+from oodometer.registry import Array, Evidence, Sample
+
+CLASSES = 3
+Kind = Literal["usual", "faint", "wild"]
+
+
+def activations(kind: Kind, rows: int, width: int, seed: int) -> dict[str, Array]:
+    """What a three-class network might give. Faint and wild images show none of the classes."""
+    rng = np.random.default_rng(seed)
+    signal, noise = {"usual": (4, 1), "faint": (0, 0.6), "wild": (0, 3)}[kind]
+    features = np.maximum(0, 1 + noise * rng.normal(0, 0.4, (rows, width)))
+    features[:, :CLASSES] = rng.uniform(0, 0.5, (rows, CLASSES))
+    features[np.arange(rows), np.arange(rows) % CLASSES] += signal
+    gains = np.geomspace(1, noise**2, 6)[:, None, None]
+    maps = np.maximum(0, rng.normal(1, 1, (rows, 6, 4, 4))) * gains
+    return {"features": features, "maps": maps, "wobble": rng.normal(0, 0.7, (rows, 8, CLASSES))}
+
+
+def evidence(parts: dict[str, Array], hand: Callable[[Array], Array]) -> Evidence:
+    features = parts["features"].astype(np.float32)
+    weight = 2 * np.eye(CLASSES, features.shape[1], dtype=np.float32)
+    logits = features @ weight.T
+
+    def passes(count: int) -> Iterator[Array]:
+        return (logits + parts["wobble"][:, number % 8] for number in range(count))
+
+    stages = [f"stage{number}" for number in range(1, 6)]
+    error = np.abs(features[:, :CLASSES].max(axis=1, keepdims=True) - 4)
+    layers = {"reconstruction": error} | dict.fromkeys([*stages, "pooled"], features)
+    return Evidence(
+        features={name: hand(values) for name, values in layers.items()},
+        logits=hand(logits),
+        head=(hand(weight), hand(np.zeros(CLASSES, np.float32))),
+        maps={name: hand(parts["maps"].astype(np.float32)) for name in stages},
+        dropout=lambda count: (softmax(each, axis=1) for each in passes(count)),
+        members=lambda: passes(3),
+    )
+
+
+def blobs(count: int, axes: int, seed: int) -> list[Sample]:
+    """Textured pictures or volumes, each with a bright blob that its mask outlines."""
+    rng, side, made = np.random.default_rng(seed), 32 if axes == 2 else 16, []
+    for number in range(count):
+        offsets = np.indices([side] * axes).T - rng.uniform(0.4 * side, 0.6 * side, axes)
+        mask = (np.linalg.norm(offsets, axis=-1) < side / (3 + number % 2)).astype(np.uint8)
+        image = (0.1 + 0.2 * rng.random(mask.shape) + 0.4 * mask).astype(np.float32)[None]
+        name = str(number)
+        made.append(
+            Sample(image, (1.0,) * axes, mask, bounded=True, id=name, group=name, label=number % 2)
+        )
+    return made

@@ -1,0 +1,220 @@
+"""The arguments of every verb. Each names its handler, which is imported only when chosen."""
+
+import argparse
+import importlib.metadata
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from oodometer.registry.catalogue import KINDS
+
+_FORMATS = ("table", "csv", "json", "markdown", "latex")
+_EXIT = "Exit status: 0 fine; 1 a failed method or check, a regression or an alarm; 2 bad input."
+_DEFAULT = "default: %(default)s"
+Parser = argparse.ArgumentParser
+
+
+def make_parser() -> Parser:
+    parser = Parser(
+        prog="oodometer",
+        description="Benchmark out-of-distribution detectors and drift monitors on medical images.",
+        epilog=f"Start with `oodometer run quick`. {_EXIT}",
+    )
+    version = importlib.metadata.version("oodometer")
+    parser.add_argument("--version", action="version", version=f"oodometer {version}")
+    verbs = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for name, handler, add_arguments, summary in [
+        ("list", "listing.command", _list, "list the suites and plug-ins"),
+        ("run", "running.command", _run, "run suites, store the results and print the boards"),
+        ("leaderboard", "leaderboard.command", _leaderboard, "print the boards of stored results"),
+        ("cite", "leaderboard.cite", _cite, "print BibTeX for the methods and data in results"),
+        ("plot", "plotting.command", _plot, "draw the stored results of one suite"),
+        ("compare", "comparing.command", _compare, "fail if a new run is worse than a base run"),
+        ("new", "submitting.new", _new, "write a working plug-in and its test"),
+        ("check", "submitting.check", _check, "check the plug-ins in a file against the contracts"),
+        ("verify", "submitting.verify", _verify, "recompute every figure of stored results"),
+        ("export", "submitting.export", _export, "write a suite's images, to score them elsewhere"),
+        ("evaluate", "evaluation.command", _evaluate, "compute figures for scores made elsewhere"),
+        ("chart", "charting.command", _chart, "tabulate and draw a control chart of your values"),
+    ]:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        verb = verbs.add_parser(name, help=summary, description=description, epilog=_EXIT)
+        verb.set_defaults(handler=handler)
+        add_arguments(verb)
+    return parser
+
+
+def _list(verb: Parser) -> None:
+    kinds = [f"{kind}s" for kind in KINDS]
+    verb.add_argument(
+        "kind", nargs="?", choices=kinds, help="one kind, with parameters and citations"
+    )
+    verb.add_argument("--json", action="store_true", help="print JSON")
+    _plugins(verb)
+
+
+def _run(verb: Parser) -> None:
+    verb.add_argument("suites", nargs="+", metavar="SUITE", help="a suite's name or a TOML file")
+    verb.add_argument("--out", type=Path, default="oodometer-results", metavar="DIR", help=_DEFAULT)
+    verb.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="of training, dropout, streams"
+    )
+    _suite_options(verb)
+    for kind in ("extractor", "scorer", "monitor"):
+        text = f"NAME or NAME:key=value,... in place of the suite's {kind}s; repeatable"
+        verb.add_argument(f"--{kind}", action="append", metavar="X", help=text)
+    verb.add_argument("--device", default="cpu", metavar="D", help="cpu (default), cuda or cuda:N")
+    verb.add_argument("--batch-size", type=int, metavar="N", help="images per forward pass")
+
+
+def _leaderboard(verb: Parser) -> None:
+    _folders(verb)
+    verb.add_argument(
+        "--board",
+        choices=["detection", "drift", "ranking", "segmentation", "severity", "paper"],
+        help="default: detection and drift, but detection alone for csv and json",
+    )
+    _output(verb, "html", out="write to a file, or with --format html to a folder")
+
+
+def _cite(verb: Parser) -> None:
+    _folders(verb)
+    verb.add_argument("--board", choices=["detection", "drift"], help="default: both")
+    verb.add_argument("--out", type=Path, metavar="FILE.bib", help="write to a file")
+
+
+def _plot(verb: Parser) -> None:
+    verb.add_argument(
+        "kind",
+        choices=["charts", "delay", "severity"],
+        help="a simulated run's control charts, delay against ARL0, or AUROC against severity",
+    )
+    _folders(verb)
+    verb.add_argument("--out", type=Path, required=True, metavar="FILE", help=".png, .svg or .pdf")
+    for name in ("extractor", "scorer", "source"):
+        verb.add_argument(f"--{name}", metavar="X", help="default: the first on the board")
+    verb.add_argument(
+        "--monitor", action="append", metavar="X", help="default: the run's; repeatable"
+    )
+    verb.add_argument("--scenario", default="standard", metavar="X", help=_DEFAULT)
+    _plugins(verb)
+
+
+def _compare(verb: Parser) -> None:
+    for name in ("base", "new"):
+        verb.add_argument(name, type=Path, metavar=name.upper(), help="a folder of results")
+    for name, default, text in [
+        ("--tolerance", 0.01, f"on AUROC, sensitivity and specificity; {_DEFAULT}"),
+        ("--delay-tolerance", 0.1, f"as a share of the base delay; {_DEFAULT}"),
+        ("--cost", None, "also fail on a method that takes over X times its base seconds"),
+    ]:
+        verb.add_argument(name, type=float, default=default, metavar="X", help=text)
+    _output(verb, "junit")
+
+
+def _new(verb: Parser) -> None:
+    verb.add_argument("kind", choices=["scorer", "extractor", "corruption", "monitor"])
+    verb.add_argument("name", metavar="NAME")
+    verb.add_argument("--out", type=Path, default=".", metavar="DIR", help="default: here")
+
+
+def _check(verb: Parser) -> None:
+    verb.add_argument("files", nargs="+", type=Path, metavar="FILE.py")
+    text = "check it as NAME:key=value,... and not with its defaults; repeatable"
+    verb.add_argument("--spec", action="append", default=[], metavar="X", help=text)
+
+
+def _verify(verb: Parser) -> None:
+    _folders(verb)
+    text = "also score N random images of each set again; needs the data"
+    verb.add_argument("--rerun", type=_count, default=0, metavar="N", help=text)
+    verb.add_argument(
+        "--suite", metavar="FILE.toml", help="the results' suite, if it isn't bundled"
+    )
+    _suite_options(verb, overrides=False)
+
+
+def _export(verb: Parser) -> None:
+    verb.add_argument("suite", metavar="SUITE", help="a suite's name or a TOML file")
+    verb.add_argument("--out", type=Path, required=True, metavar="DIR")
+    _suite_options(verb)
+
+
+def _evaluate(verb: Parser) -> None:
+    text = "columns id, source (id = in-distribution), score (higher = more OOD), maybe patient"
+    verb.add_argument("scores", type=Path, metavar="SCORES.csv", help=text)
+    _output(verb)
+    entry = verb.add_argument_group(
+        "to enter a suite's boards, with scores for its exported images"
+    )
+    entry.add_argument("--suite", metavar="SUITE")
+    entry.add_argument("--method", metavar="NAME")
+    entry.add_argument(
+        "--track", choices=["unsupervised", "exposed"], help="exposed if it saw OOD images"
+    )
+    entry.add_argument("--citation", default="", metavar="TEXT")
+    entry.add_argument(
+        "--results", type=Path, default="oodometer-results", metavar="DIR", help=_DEFAULT
+    )
+    _suite_options(verb)
+
+
+def _chart(verb: Parser) -> None:
+    verb.add_argument("values", type=Path, metavar="VALUES.csv")
+    verb.add_argument("--monitor", default="shewhart", metavar="X", help=_DEFAULT)
+    verb.add_argument("--mean", type=float, metavar="M", help="the known in-control mean")
+    verb.add_argument("--sd", type=float, metavar="S", help="the known SD of one value")
+    verb.add_argument(
+        "--baseline", type=int, metavar="N", help="or learn both from the first N points"
+    )
+    verb.add_argument("--column", default="value", metavar="NAME", help=_DEFAULT)
+    verb.add_argument(
+        "--by", metavar="NAME", help="a column, such as day, that makes batches of rows"
+    )
+    _plugins(verb)
+    _output(verb, out="write the chart to a .png, .svg or .pdf, or the table to any other file")
+
+
+def _folders(verb: Parser) -> None:
+    verb.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="folders of results")
+
+
+def _plugins(verb: Parser) -> None:
+    text = "load the plug-ins in a file; repeatable"
+    verb.add_argument(
+        "--plugin", action="append", default=[], type=Path, metavar="FILE.py", help=text
+    )
+
+
+def _suite_options(verb: Parser, overrides: bool = True) -> None:
+    verb.add_argument("--data", type=Path, metavar="DIR", help="default: $OODOMETER_DATA")
+    text = "default: $OODOMETER_CACHE, or your user cache"
+    verb.add_argument("--cache", type=Path, metavar="DIR", help=text)
+    if overrides:
+        text = "change a value of the suite, as in seeds=3 or limits.test=0; repeatable"
+        verb.add_argument(
+            "--set", action="append", default=[], type=_assignment, metavar="KEY=VALUE", help=text
+        )
+    _plugins(verb)
+
+
+def _output(verb: Parser, *more_formats: str, out: str = "write to a file, not to stdout") -> None:
+    text = "default: by the suffix of --out, or table"
+    verb.add_argument("--format", choices=[*_FORMATS, *more_formats], help=text)
+    verb.add_argument("--out", type=Path, metavar="PATH", help=out)
+
+
+def _count(text: str) -> int:
+    if not text.isdigit():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count")
+    return int(text)
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:  # a string without its quotes
+        return key.strip(), value
