@@ -1,4 +1,5 @@
 import os
+import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +52,7 @@ def real_data():
 def isolated(monkeypatch, tmp_path):
     """No test sees the user's cache, or the plug-in files of another test."""
     monkeypatch.setenv("OODOMETER_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(sys, "path", sys.path[:])
     yield
     for key, (entry, _) in list(catalogue._loaded.items()):
         if not entry.module.startswith("oodometer."):

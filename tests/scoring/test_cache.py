@@ -95,7 +95,6 @@ class Bench:
 
 @pytest.fixture
 def bench(project, monkeypatch):
-    monkeypatch.setattr(sys, "path", sys.path[:])
     monkeypatch.delitem(sys.modules, "helper", raising=False)
     return Bench(project)
 

@@ -32,8 +32,8 @@ def normal_streams(text, shift=0.0, streams=15_000, values=NORMAL):
     return Streams(spec.create(), [monitor], [table], [streams], np.random.default_rng(0))
 
 
-def average_run_length(text, shift):
-    return run_lengths(normal_streams(text, shift), cap=50_000)[0].mean()
+def average_run_length(text, shift, streams=15_000):
+    return run_lengths(normal_streams(text, shift, streams), cap=50_000)[0].mean()
 
 
 @pytest.mark.parametrize(

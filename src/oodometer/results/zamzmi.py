@@ -28,13 +28,13 @@ def _shifts(board: Board) -> dict[str, PaperShift]:
     return board.suite.paper
 
 
-def _detection(board: Board, standing: Standing, shift: PaperShift) -> dict[str, Interval]:
+def detection(board: Board, standing: Standing, shift: PaperShift) -> dict[str, Interval]:
     train, negatives = pooled(standing.result, ["train"]), pooled(standing.result, ["id"])
     positives, rng = pooled(standing.result, shift.sources), derive_rng(board.suite.seed, "subsets")
     return zamzmi.image_detection(train, negatives, positives, rng)
 
 
-def _monitoring(standing: Standing, shift: PaperShift) -> dict[str, dict[str, float]]:
+def monitoring(standing: Standing, shift: PaperShift) -> dict[str, dict[str, float]]:
     negatives, positives = pooled(standing.result, ["id"]), pooled(standing.result, shift.sources)
     rng = derive_rng(standing.record.seed, "months")
     return zamzmi.monitoring(negatives, positives, shift.after, shift.allowance_scale, rng)
@@ -46,9 +46,9 @@ def paper_rows(board: Board) -> list[Row]:
     for name, shift in _shifts(board).items():
         for standing in board.everyone:
             shared: Row = {"protocol": "zamzmi", "shift": name}
-            for metric, interval in _detection(board, standing, shift).items():
+            for metric, interval in detection(board, standing, shift).items():
                 shared |= interval.columns(metric)
-            for monitor, figures in _monitoring(standing, shift).items():
+            for monitor, figures in monitoring(standing, shift).items():
                 rows.append(board.row(standing.record, shared | {"monitor": monitor} | figures))
     return rows
 
@@ -71,7 +71,7 @@ def _detection_view(
     cells = {
         each.record.method: [
             f"{value:.3f} [{low:.2f}–{high:.2f}]"
-            for value, low, high in _detection(board, each, shift).values()
+            for value, low, high in detection(board, each, shift).values()
         ]
         for each in sorted(standings, key=lambda each: each.record.method)
     }
@@ -103,7 +103,7 @@ def _monitoring_view(standing: Standing, shift: PaperShift, title: str) -> View:
                 for of in ("", "fresh_")
             ),
         ]
-        for name, each in _monitoring(standing, shift).items()
+        for name, each in monitoring(standing, shift).items()
     ]
     note = (
         f"{_LABEL}1,000 runs of 60 days, two-sided, h = 4σ, with each run's own first month as its "

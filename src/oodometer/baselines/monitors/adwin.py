@@ -14,7 +14,7 @@ _RUN_IN = [NormalDist().inv_cdf((int(f"{i:06b}"[::-1], 2) + 0.5) / 64) for i in 
 
 @monitor(
     "adwin",
-    citation="Bifet and Gavaldà 2007, doi:10.1137/1.9781611972771.42; Montiel et al. 2021, arXiv:2012.04740",
+    citation="Bifet and Gavaldà 2007, doi:10.1137/1.9781611972771.42; river, arXiv:2012.04740",
 )
 class Adwin(ScalarMonitor):
     """River's adaptive window, on standardised batch means.

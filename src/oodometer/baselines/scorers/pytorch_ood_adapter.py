@@ -42,7 +42,18 @@ class PytorchOod(Scorer):
         self.given = {
             key: _literal(value) for key, _, value in (each.partition(":") for each in self.options)
         }
-        wants_head = bool({"head", "w", "weights"} & self.signature.keys())
+        required = {
+            name
+            for name, each in self.signature.items()
+            if each.default is each.empty and each.kind != each.VAR_KEYWORD
+        }
+        if (
+            lacking := required
+            - self.given.keys()
+            - {"model", "encoder", "backbone", "head", "w", "b"}
+        ):
+            raise ValueError(f"{self.detector} needs options={min(lacking)}:VALUE")
+        wants_head = bool({"head", "w"} & self.signature.keys())
         self.needs = ("logits" if self.on == "logits" else "features",) + ("head",) * wants_head
 
     def fit(self, reference: Reference) -> None:
@@ -55,7 +66,7 @@ class PytorchOod(Scorer):
             head.load_state_dict({"weight": weight, "bias": bias})
             if self.on == "feature_maps":
                 head = torch.nn.Sequential(torch.nn.Flatten(), head)
-            known |= {"head": head, "w": weight, "b": bias, "weights": weight}
+            known |= {"head": head, "w": weight, "b": bias}
         self.made = self.build(
             **{k: v for k, v in known.items() if k in self.signature} | self.given
         )

@@ -1,0 +1,34 @@
+# Copy this to .github/workflows/, and put in your own suite, baseline and Oodometer's location.
+name: OOD regression
+
+on: pull_request
+
+permissions:
+  contents: read
+
+jobs:
+  compare:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install "git+${{ vars.OODOMETER_REPOSITORY }}"
+      # Safe to restore from any commit: entries are addressed by code, data and weights.
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/oodometer
+          key: oodometer-${{ github.sha }}
+          restore-keys: oodometer-
+      - run: oodometer run benchmark/gate.toml --out new
+      - run: oodometer compare benchmark/baseline new --format markdown >> "$GITHUB_STEP_SUMMARY"
+      - if: always()
+        run: oodometer compare benchmark/baseline new --out oodometer-junit.xml
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: oodometer
+          path: |
+            new
+            oodometer-junit.xml

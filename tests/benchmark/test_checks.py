@@ -1,0 +1,154 @@
+import subprocess
+import sys
+
+import pytest
+
+import oodometer
+from oodometer.benchmark.checks import SUBJECTS, check_spec
+from oodometer.registry import catalogue, specs
+from oodometer.testing import assert_contract
+
+SETTINGS = {
+    "cnn": ["cnn:steps=2,batch=4,width=4"],
+    "unet": ["unet:steps=1,batch=2,width=4,levels=2,patch=8"],
+    "autoencoder": ["autoencoder:steps=2,batch=4"],
+    "finetuned": ["finetuned:model=test_resnet,pretrained=false,steps=1,batch=4,labels=ood"],
+    # These need files or another package, and have tests of their own.
+    "timm": [],
+    "network": [],
+    "pytorch-ood": [],
+}
+BUILT_IN = [
+    (k, text) for k in SUBJECTS for n in catalogue.entries(k) for text in SETTINGS.get(n, [n])
+]
+SOURCES = {
+    "scorer": """
+        @scorer("x")
+        class X(Scorer):
+            def fit(self, reference):
+                self.train = reference.layer()
+                self.centre = self.train.mean(axis=0)
+            def score(self, evidence):
+                gaps = np.linalg.norm(evidence.layer() - self.centre, axis=1)
+                {}
+    """,
+    "extractor": """
+        @extractor("x")
+        class X(Extractor):
+            def extract(self, batch):
+                rows = batch.images[:, 0].mean(axis=1)
+                {}
+                return Evidence(features=dict(x=rows))
+    """,
+    "corruption": """
+        from dataclasses import replace
+        @corruption("x")
+        class X(Corruption):
+            def __call__(self, sample, severity, rng):
+                image = sample.image + severity * rng.random()
+                {}
+                return replace(sample, image=image)
+    """,
+    "monitor": """
+        @monitor("x")
+        class X(Monitor):
+            h: float = 3
+            threshold = "h"
+            def fit(self, scores):
+                self.sd = scores.std()
+            def summarise(self, batches):
+                means = batches.mean(axis=1)
+                {}
+                return means
+            def step(self, state, summaries):
+                return summaries
+    """,
+}
+COUNTER = "self.n = getattr(self, 'n', 0) + 1; "
+
+
+@pytest.mark.parametrize(("kind", "text"), BUILT_IN)
+def test_the_built_in_plugins_pass(kind, text):
+    findings = list(check_spec(specs.parse(kind, text)))
+    assert [each.message for each in findings] == [""] * 8
+
+
+@pytest.mark.parametrize(
+    ("kind", "check", "line"),
+    [
+        ("scorer", "output", "return gaps[1:]"),
+        ("scorer", "output", "return gaps * np.nan"),
+        ("scorer", "sign", "return -gaps"),
+        ("scorer", "sign", "return 0 * gaps"),
+        ("scorer", "determinism", "return gaps + np.random.default_rng().random(len(gaps))"),
+        ("scorer", "order", "return np.sort(gaps)"),
+        ("scorer", "batch", "return gaps / gaps.max()"),
+        ("scorer", "no state", "self.centre = evidence.layer().mean(axis=0); return gaps"),
+        ("scorer", "degenerate input", "return gaps / self.train.std(axis=0).min()"),
+        ("scorer", "inputs unchanged", "evidence.features['pooled'] -= 1; return gaps"),
+        ("extractor", "output", "rows = rows[:, 0]"),
+        ("extractor", "sign", "rows = 0 * rows"),
+        ("extractor", "determinism", "rows = rows + np.random.default_rng().random()"),
+        ("extractor", "order", "rows = np.sort(rows, axis=0)"),
+        ("extractor", "batch", "rows = rows - rows.mean()"),
+        ("extractor", "no state", COUNTER + "rows = rows * self.n"),
+        ("extractor", "degenerate input", "rows = np.log(rows)"),
+        ("extractor", "inputs unchanged", "batch.images[:] = 0"),
+        ("corruption", "output", "image = image[:, 1:]"),
+        ("corruption", "sign", "image = sample.image + 1 / severity"),
+        ("corruption", "determinism", "image = image + np.random.default_rng().random()"),
+        ("corruption", "no state", COUNTER + "image = image * self.n"),
+        ("corruption", "degenerate input", "image = image / sample.image.max()"),
+        ("corruption", "inputs unchanged", "sample.mask[:] = 0"),
+        ("monitor", "output", "means = means.sum(keepdims=True)"),
+        ("monitor", "sign", "means = -means"),
+        ("monitor", "batch", "means = means - batches.min()"),
+        ("monitor", "no state", COUNTER + "means = means + self.n"),
+        ("monitor", "degenerate input", "means = means / self.sd"),
+        ("monitor", "inputs unchanged", "batches.sort(axis=1)"),
+    ],
+)
+def test_each_check_catches_a_plugin_that_breaks_it(project, kind, check, line):
+    failures = {
+        each.check: each
+        for each in oodometer.check(project.plugin(SOURCES[kind].format(line))).failures
+    }
+    assert check in failures
+    assert len(failures[check].message.split(". ")) > 1  # the fault, then how to mend it
+    assert len(failures) == 1 or check in ("order", "no state", "inputs unchanged")
+
+
+def test_the_command_and_the_pytest_helper_say_how_to_mend(project, cli):
+    path = project.plugin(SOURCES["scorer"].format("return -gaps"))
+    status, out, _ = cli("check", path)
+    assert status == 1
+    assert "negate a similarity" in " ".join(out.split())
+    with pytest.raises(AssertionError, match="scorer x: sign"):
+        assert_contract(path)
+
+
+@pytest.mark.parametrize("kind", SUBJECTS)
+def test_a_new_plugin_is_short_passes_its_checks_and_reaches_the_board(project, cli, kind):
+    assert cli("new", kind, "my-idea")[:2] == (0, "my_idea.py\ntest_my_idea.py\n")
+    assert len((project.folder / "my_idea.py").read_text().splitlines()) < 21 - (kind == "scorer")
+    assert cli("check", "my_idea.py")[0] == 0
+    own = ["--set", "corruptions=my-idea"] * (kind == "corruption")
+    status, out, _ = cli("run", project.suite, "--plugin", "my_idea.py", *own)
+    assert status == 0
+    assert "my-idea" in out
+    assert "stats + knn" in out
+
+
+def test_the_written_test_passes_and_nothing_is_overwritten(project, cli):
+    _, test = oodometer.new("scorer", "random", project.folder)
+    assert test.name == "test_random_scorer.py"
+    command = [sys.executable, "-m", "pytest", "-q", test]
+    assert "1 passed" in subprocess.check_output(command, cwd=project.folder, text=True)
+    for name, message in [
+        ("random", "exists already"),
+        ("knn", "exists already"),
+        ("a b", "letter"),
+    ]:
+        status, _, err = cli("new", "scorer", name)
+        assert status == 2
+        assert message in err
