@@ -51,13 +51,15 @@ def test_different_versions_or_fingerprints_never_share_a_table(project, cli, ch
     assert "can't share a table" in err
 
 
-def test_a_copy_counts_once_and_a_rival_is_refused(project):
-    project.run()
-    shutil.copytree(project.out, project.folder / "copy")
-    assert len(oodometer.leaderboard(project.out, project.folder / "copy").ranking) == 2
+def test_a_method_that_is_found_twice_counts_once(project, cli):
+    first = project.run()
+    copy = shutil.copytree(project.out, project.folder / "copy")
+    assert len(oodometer.leaderboard(copy, project.out).ranking) == 2
     project.run(overrides={"defaults.knn.k": 3})
+    assert oodometer.leaderboard(copy, project.out).scores.equals(first.scores)
+    assert "Left out 1 result(s)" in cli("leaderboard", copy, project.out)[2]
     with pytest.raises(InputError, match="different scores for one method"):
-        oodometer.leaderboard(project.out, project.folder / "copy")
+        oodometer.leaderboard(project.folder)
 
 
 @pytest.mark.parametrize(

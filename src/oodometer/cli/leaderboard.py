@@ -9,6 +9,11 @@ from oodometer.results.layouts import board_table, board_views
 
 def command(arguments: Namespace) -> int:
     results = leaderboard(*arguments.folders)
+    if results.shadowed:
+        complain(
+            f"Left out {len(results.shadowed)} result(s) that an earlier folder has with other "
+            f"scores, such as {results.shadowed[0]}"
+        )
     form, out = chosen_format(arguments.format, arguments.out), arguments.out
     if form == "html":
         from oodometer.results.site import build_site

@@ -33,8 +33,8 @@ def detection_frame(rows: Sequence[Row]) -> pd.DataFrame:
 class Results:
     """One board per suite version and fingerprint."""
 
-    def __init__(self, results: Iterable[MethodResult]) -> None:
-        self.results = list(results)
+    def __init__(self, results: Iterable[MethodResult], shadowed: Sequence[Path] = ()) -> None:
+        self.results, self.shadowed = list(results), shadowed
         boards: dict[object, Board] = {}
         for result in self.results:
             suite = result.record.suite
@@ -121,18 +121,25 @@ def scores_agree(expected: Array, found: Array) -> bool:
 
 
 def leaderboard(*folders: str | Path) -> Results:
-    """Read the results in these folders. A result that is found twice counts once."""
-    found: dict[object, tuple[Path, MethodResult]] = {}
-    for folder in folders:
+    """Read the results in these folders.
+
+    A method that is found twice counts once. If its scores differ, as those of a network trained
+    on two machines do, the earlier folder wins and `Results.shadowed` names the other file.
+    """
+    found: dict[object, tuple[int, Path, MethodResult]] = {}
+    shadowed = []
+    for number, folder in enumerate(folders):
         for path in result_paths(Path(folder)):
-            result = read_result(path)
-            record = result.record
+            record = (result := read_result(path)).record
             key = record.suite.identity, record.method, record.seed, record.status
-            first_path, first = found.setdefault(key, (path, result))
-            if not same_scores(first, result):
+            first_number, first_path, first = found.setdefault(key, (number, path, result))
+            if same_scores(first, result):
+                first.record.adopt_monitors(record)
+            elif first_number < number:
+                shadowed.append(path)
+            else:
                 raise InputError(
                     f"{first_path} and {path} hold different scores for one method and seed; "
-                    "leave one out"
+                    "name the folder of one"
                 )
-            first.record.adopt_monitors(record)
-    return Results(result for _, result in found.values())
+    return Results((result for _, _, result in found.values()), shadowed)
