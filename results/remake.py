@@ -36,7 +36,18 @@ def run_suites(data):
     python("-m", "oodometer", "run", "examples/gate/gate.toml", "--out", "examples/gate/baseline")
     with tempfile.TemporaryDirectory() as sweep:
         methods = ["--extractor", "unet", "--scorer", "msp", "--scorer", "dum"]
-        python("-m", "oodometer", "run", "hippocampus", "--data", data, "--out", sweep, *SWEEP, *methods)
+        python(
+            "-m",
+            "oodometer",
+            "run",
+            "hippocampus",
+            "--data",
+            data,
+            "--out",
+            sweep,
+            *SWEEP,
+            *methods,
+        )
         python("-m", "oodometer", "plot", "severity", sweep, "--out", "docs/img/severity.png")
 
 

@@ -46,14 +46,18 @@ def test_commands_suites_and_links_are_valid(page, tmp_path):
         assert linked.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+            ]
 
 
 @pytest.mark.parametrize("name", RUN)
 def test_the_how_to_pages_run(name, project, cli, monkeypatch):
     if name == "submitting":
         pytest.importorskip("pytorch_ood")
-    project.edit("monitors = []", 'monitors = []\ndrift.sources = "pediatric"\nname = "cxr-sample-x"')
+    project.edit(
+        "monitors = []", 'monitors = []\ndrift.sources = "pediatric"\nname = "cxr-sample-x"'
+    )
     project.edit("bright =", "pediatric =")
     monkeypatch.setattr(suite, "_locate", lambda name, folder: (project.suite, False))
     project.run(out=project.folder / "results")

@@ -30,5 +30,9 @@ def table(header, rows, text_columns=1):
 
 def fill(name, text):
     block = re.compile(rf"(<!-- generated: {name} -->\n).*?(<!-- end -->)", re.DOTALL)
-    (page,) = [each for each in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if block.search(each.read_text())]
+    (page,) = [
+        each
+        for each in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        if block.search(each.read_text())
+    ]
     page.write_text(block.sub(lambda found: f"{found[1]}\n{text}\n{found[2]}", page.read_text()))

@@ -28,7 +28,10 @@ def from_tests(name):
 
 def coverage():
     simulate = from_tests("stats/test_intervals.py")["coverage"]
-    rows = [[auroc, f"{simulate(auroc, 4000):.1%}", f"{simulate(auroc, 4000, by_image=True):.1%}"] for auroc in (0.8, 0.99)]
+    rows = [
+        [auroc, f"{simulate(auroc, 4000):.1%}", f"{simulate(auroc, 4000, by_image=True):.1%}"]
+        for auroc in (0.8, 0.99)
+    ]
     return table(["true AUROC", "by patient", "if it were by image"], rows)
 
 
@@ -40,7 +43,13 @@ def run_lengths():
             f"{tests['average_run_length'](text, shift, 40_000):.4g} ({value:g})" if value else ""
             for shift, value in zip(tests["SHIFTS"], [*published, *[None] * 4], strict=False)
         ]
-        rows.append([text.replace("sides=both", "").replace(":,", ":").rstrip(":") + " (one-sided)" * ("both" not in text), *cells])
+        rows.append(
+            [
+                text.replace("sides=both", "").replace(":,", ":").rstrip(":")
+                + " (one-sided)" * ("both" not in text),
+                *cells,
+            ]
+        )
     return table(["monitor", *(f"shift {shift}σ" for shift in tests["SHIFTS"])], rows)
 
 
@@ -51,7 +60,10 @@ def arl0():
         achieved, stated = tests["achieved_arl0"](text, shape)
         return f"{achieved:.0f}" + f" ({stated:.0f})" * (text in tests["DISCRETE"])
 
-    rows = [[text, *(cell(text, shape) for shape in tests["SHAPES"].values())] for text in catalogue.entries("monitor")]
+    rows = [
+        [text, *(cell(text, shape) for shape in tests["SHAPES"].values())]
+        for text in catalogue.entries("monitor")
+    ]
     return table(["monitor", "Gaussian", "log-normal", "t with 3 df"], rows)
 
 
@@ -80,7 +92,10 @@ def best_cusum(*inputs):
 def gaussian_delays():
     inputs = *from_tests("baselines/test_monitors.py")["pools"](stats.norm()), Bootstrap(3000)
     (k, best), usual = best_cusum(*inputs)
-    found = {text: delay_of(text, *inputs) for text in [*catalogue.entries("monitor"), "shewhart:rules=2of3"]}
+    found = {
+        text: delay_of(text, *inputs)
+        for text in [*catalogue.entries("monitor"), "shewhart:rules=2of3"]
+    }
     found[f"cusum with its best k, {k}"] = best
     found["oracle"] = delay_of(oracle(lambda x: np.exp(3 * x - 4.5)), *inputs)
     rows = [
@@ -99,16 +114,41 @@ def real_delays():
             counts = np.bincount(np.searchsorted(edges, pool.scores), minlength=len(edges) + 1)
             return (counts + 0.01) / counts.sum()
 
-        ratios, inputs = shares(positives) / shares(negatives), (negatives, positives, result.bootstrap)
+        ratios, inputs = (
+            shares(positives) / shares(negatives),
+            (negatives, positives, result.bootstrap),
+        )
         (k, best), usual = best_cusum(*inputs)
-        others = delay_of("conformal-cusum", *inputs), best, delay_of(oracle(lambda x: ratios[np.searchsorted(edges, x)]), *inputs)
+        others = (
+            delay_of("conformal-cusum", *inputs),
+            best,
+            delay_of(oracle(lambda x: ratios[np.searchsorted(edges, x)]), *inputs),
+        )
         cells = [f"{each['delay']:.1f} (×{each['delay'] / usual['delay']:.2f})" for each in others]
         cells[1] += f", k = {k}"
-        return [suite, source, f"{result.record.detection[source]['auroc']:.2f}", days(usual), *cells]
+        return [
+            suite,
+            source,
+            f"{result.record.detection[source]['auroc']:.2f}",
+            days(usual),
+            *cells,
+        ]
 
     boards = {name: board_of(name) for name in REAL_SUITES}
-    cases = [(name, b.everyone[0].result, source) for name, b in boards.items() for source in b.suite.drift.sources]
-    header = ["suite", "source", "AUROC", "cusum, k = 0.5", "conformal-cusum", "cusum, best k", "oracle"]
+    cases = [
+        (name, b.everyone[0].result, source)
+        for name, b in boards.items()
+        for source in b.suite.drift.sources
+    ]
+    header = [
+        "suite",
+        "source",
+        "AUROC",
+        "cusum, k = 0.5",
+        "conformal-cusum",
+        "cusum, best k",
+        "oracle",
+    ]
     return table(header, [row(*case) for case in cases], 2)
 
 
@@ -122,20 +162,33 @@ def gate():
         return replace(base, record=base.record.model_copy(update=fields), arrays=arrays)
 
     runs = list(in_parallel(lambda seed: oodometer.Results([remade(base.arrays, seed)]), range(40)))
-    passed = sum(not oodometer.compare(a, b).regressions for a, b in zip(runs[::2], runs[1::2], strict=True))
+    passed = sum(
+        not oodometer.compare(a, b).regressions for a, b in zip(runs[::2], runs[1::2], strict=True)
+    )
 
     def caught(seed):
         """Noise on the pediatric scores alone, just enough to cost 0.03 AUROC there."""
         ids, oods = base.arrays["scores/id"][0], base.arrays["scores/pediatric"][0]
-        noise, target = np.random.default_rng(seed).normal(0, ids.std(), oods.shape), base.record.detection["pediatric"]["auroc"] - 0.03
-        scale = optimize.brentq(lambda s: ((oods + s * noise)[:, None] > ids).mean() - target, 0, 20)
+        noise, target = (
+            np.random.default_rng(seed).normal(0, ids.std(), oods.shape),
+            base.record.detection["pediatric"]["auroc"] - 0.03,
+        )
+        scale = optimize.brentq(
+            lambda s: ((oods + s * noise)[:, None] > ids).mean() - target, 0, 20
+        )
         worse = remade(base.arrays | {"scores/pediatric": (oods + scale * noise)[None]}, 0)
         new = oodometer.Results([worse if each is base else each for each in board.results])
-        return any(cell.metric == "auroc" for cell in oodometer.compare(oodometer.Results(board.results), new).regressions)
+        return any(
+            cell.metric == "auroc"
+            for cell in oodometer.compare(oodometer.Results(board.results), new).regressions
+        )
 
     rows = [
         ["20 pairs of timm + mahalanobis that differ in the streams' seed", f"{passed} pass"],
-        ["10 boards where noise costs that method 0.03 AUROC on pediatric alone", f"{sum(in_parallel(caught, range(10)))} fail on AUROC"],
+        [
+            "10 boards where noise costs that method 0.03 AUROC on pediatric alone",
+            f"{sum(in_parallel(caught, range(10)))} fail on AUROC",
+        ],
     ]
     return table(["comparisons", "outcome"], rows)
 

@@ -76,7 +76,10 @@ def cells_3d(board):
 
 def auroc_3d(board, dice=False):
     cells = cells_3d(board)
-    columns = {f"{SCORERS_3D[s]}, {task}": each.record.model_copy(update={"dice": {}}) for (s, task), each in cells.items()}
+    columns = {
+        f"{SCORERS_3D[s]}, {task}": each.record.model_copy(update={"dice": {}})
+        for (s, task), each in cells.items()
+    }
     view = source_table(board, "", columns)
     header = [name.removesuffix(" AUROC") for name in view.header]
     if dice:
@@ -89,7 +92,10 @@ def auroc_3d(board, dice=False):
 def lambert_dice(board):
     cells = cells_3d(board)
     records = [cells[scorer, task].record for scorer in ("msp", "mc-dropout") for task in TASKS]
-    rows = [[name, *(mean_and_sd(r.dice.get(name), "dice") for r in records)] for name in ["id", *board.suite.sources]]
+    rows = [
+        [name, *(mean_and_sd(r.dice.get(name), "dice") for r in records)]
+        for name in ["id", *board.suite.sources]
+    ]
     return table(["source", *TASKS, *(f"{task}, dropout" for task in TASKS)], rows)
 
 
@@ -99,7 +105,10 @@ def lambert_findings(board):
     def tests(pairs):
         estimates = [(estimate(cells[a]), estimate(cells[b])) for a, b in pairs]
         p_values = holm([paired_p_value(a, b, board.patients) for a, b in estimates])
-        return [f"{a.value - b.value:+.3f} (p = {p:.1g})" for (a, b), p in zip(estimates, p_values, strict=True)]
+        return [
+            f"{a.value - b.value:+.3f} (p = {p:.1g})"
+            for (a, b), p in zip(estimates, p_values, strict=True)
+        ]
 
     gains = tests([((scorer, "multiclass"), (scorer, "binary")) for scorer in SCORERS_3D])
     rows = [
@@ -107,7 +116,10 @@ def lambert_findings(board):
             title,
             *(share(cells[scorer, task].record.mean, "auroc") for task in TASKS),
             gain,
-            *(f"{np.mean(list(map(int, LAMBERT[scorer, task].split()))) / 100:.2f}" for task in TASKS),
+            *(
+                f"{np.mean(list(map(int, LAMBERT[scorer, task].split()))) / 100:.2f}"
+                for task in TASKS
+            ),
         ]
         for (scorer, title), gain in zip(SCORERS_3D.items(), gains, strict=True)
     ]
@@ -125,7 +137,10 @@ def paper_table(board, shift, extractors):
     extractors = [*extractors, "stats", "glcm"]
     for scorer in ("cosine", "mahalanobis", "geodesic", "reconstruction"):
         cells = [
-            " / ".join(f"{each.value:.3f}" for each in zamzmi.detection(board, standings[name, scorer], found).values())
+            " / ".join(
+                f"{each.value:.3f}"
+                for each in zamzmi.detection(board, standings[name, scorer], found).values()
+            )
             if (name, scorer) in methods
             else ""
             for name in extractors
@@ -133,7 +148,9 @@ def paper_table(board, shift, extractors):
         rows.append([scorer, *cells])
         if scorer in ZAMZMI[shift]:
             rows.append([f"{scorer}, published", *ZAMZMI[shift][scorer], "", ""])
-    return table(["scorer", "autoencoder", "cross-entropy", "contrastive", "statistics", "GLCM"], rows)
+    return table(
+        ["scorer", "autoencoder", "cross-entropy", "contrastive", "statistics", "GLCM"], rows
+    )
 
 
 def table_7(ct, cxr):
@@ -141,21 +158,33 @@ def table_7(ct, cxr):
     for board, name in ((ct, "views"), (cxr, "modality"), (cxr, "pediatric")):
         shift = board.suite.paper[name]
         (standing,) = [each for each in board.everyone if each.record.method == shift.charted]
-        for (chart, found), published in zip(zamzmi.monitoring(standing, shift).items(), ZAMZMI_DELAYS[name], strict=True):
+        for (chart, found), published in zip(
+            zamzmi.monitoring(standing, shift).items(), ZAMZMI_DELAYS[name], strict=True
+        ):
             fresh = f"{found['fresh_false_days']:.1f} ({found['fresh_false_runs']:.0%})"
             own = f"{found['delay']:.1f}", f"{found['detected']:.0%}", f"{found['false_days']:.1f}"
             rows.append([name, chart, *own, fresh, published and f"{published}, FP 0"])
-    return table(["shift", "chart", "delay", "detected", "FP", "FP, fresh", "published delay"], rows, 2)
+    return table(
+        ["shift", "chart", "delay", "detected", "FP", "FP, fresh", "published delay"], rows, 2
+    )
 
 
 def zamzmi_auroc(ct, cxr):
     rows = []
-    for title, board, extractors in (("CT views", ct, CT_EXTRACTORS), ("X-rays", cxr, CXR_EXTRACTORS)):
+    for title, board, extractors in (
+        ("CT views", ct, CT_EXTRACTORS),
+        ("X-rays", cxr, CXR_EXTRACTORS),
+    ):
         methods = by_method(board)
         for scorer in ("cosine", "mahalanobis"):
-            cells = (share(methods[name, scorer].record.mean, "auroc") for name in [*extractors, "stats", "glcm"])
+            cells = (
+                share(methods[name, scorer].record.mean, "auroc")
+                for name in [*extractors, "stats", "glcm"]
+            )
             rows.append([title, scorer, *cells])
-    return table(["", "scorer", "autoencoder", "cross-entropy", "contrastive", "statistics", "GLCM"], rows, 2)
+    return table(
+        ["", "scorer", "autoencoder", "cross-entropy", "contrastive", "statistics", "GLCM"], rows, 2
+    )
 
 
 def tables():
@@ -181,4 +210,7 @@ if __name__ == "__main__":
         fill(name, text)
     plots.save(oodometer.plot(results_of("cxr-sample"), "delay"), ROOT / "docs/img/delay.png")
     charted = {"extractor": CT_EXTRACTORS[2], "scorer": "cosine"}
-    plots.save(oodometer.plot(results_of("zamzmi-ct-sample"), "charts", **charted), ROOT / "docs/img/charts.png")
+    plots.save(
+        oodometer.plot(results_of("zamzmi-ct-sample"), "charts", **charted),
+        ROOT / "docs/img/charts.png",
+    )

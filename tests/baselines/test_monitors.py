@@ -8,7 +8,7 @@ from oodometer.baselines.monitors import adwin
 from oodometer.registry import catalogue, specs
 from oodometer.stats.bootstrap import Bootstrap, Pool
 from oodometer.stats.drift import Experiment
-from oodometer.stats.scenarios import Scenario
+from oodometer.stats.scenarios import Scenario, quantiles
 from oodometer.stats.streams import Streams, run_lengths
 
 ALL = [*catalogue.entries("monitor"), "shewhart:rules=2of3+4of5+8run", "cusum:reset=true"]
@@ -144,7 +144,7 @@ def achieved_arl0(text, shape, days=300_000, streams=3000):
     found = Experiment(spec.create, Scenario(), Bootstrap(3000), resamples=2).delay(ids, oods)
     monitor = spec.create()
     setattr(monitor, monitor.threshold, found["threshold"])
-    monitor.fit(np.repeat(ids.scores, 22))  # a long run-in
+    monitor.fit(quantiles(ids.scores, np.ones(3000)))  # the same run-in
     values, table = monitor.per_image(np.r_[ids.scores, oods.scores]), []
     for _ in range(days // 5000):
         drawn = rng.integers(3000, size=(5000, 100), dtype=np.int16)

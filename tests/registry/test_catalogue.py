@@ -95,7 +95,7 @@ def test_an_entry_point_is_listed_without_import_and_runs(project):
     project.plugin(SCORER.format(name="sum", cls="Sum"), "site/theirs/sums.py")
 
     def command(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(site)}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), *sys.path])}
         options = {"cwd": project.folder, "env": environment, "text": True}
         return subprocess.check_output([sys.executable, "-m", "oodometer", *arguments], **options)
 

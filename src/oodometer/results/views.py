@@ -90,12 +90,14 @@ def _best(values: Sequence[Sequence[float]], first_column: int) -> set[tuple[int
     }
 
 
-def _source_caveats(suite: SuiteInfo) -> list[str]:
+def _source_caveats(suite: SuiteInfo, name_simulated: bool = True) -> list[str]:
     negatives = suite.sets["id"]
     by_image = [n for n, each in suite.sources.items() if each.intervals_by(negatives) == "image"]
     unranked = [name for name in suite.sources if name not in suite.ranked]
     simulated = [name for name, each in suite.sources.items() if each.simulated]
-    notes = [f"Simulated: {', '.join(simulated)}."] * bool(simulated and not negatives.simulated)
+    notes = [f"Simulated: {', '.join(simulated)}."] * bool(
+        name_simulated and simulated and not negatives.simulated
+    )
     return notes + _caveats(by_image, unranked, len(suite.sources)) + suite.notes
 
 
@@ -127,7 +129,7 @@ def sources_view(board: Board) -> View:
         f"Sources: {heading(suite)}",
         ["source", "kind", "images", "patients", *columns, *["Dice"] * bool(segmenter)],
         [row(name, info) for name, info in {"id": negatives, **suite.sources}.items()],
-        notes + _source_caveats(suite),
+        notes + _source_caveats(suite, name_simulated=False),
         text_columns=2,
     )
 

@@ -15,7 +15,7 @@ Kind = Literal["usual", "faint", "wild"]
 def activations(kind: Kind, rows: int, width: int, seed: int) -> dict[str, Array]:
     """What a three-class network might give. Faint and wild images show none of the classes."""
     rng = np.random.default_rng(seed)
-    signal, level, noise = {"usual": (4, 1, 1), "faint": (0, 0.1, 0.6), "wild": (0, 1, 3)}[kind]
+    signal, level, noise = {"usual": (4, 1, 1), "faint": (0, 0.1, 0.6), "wild": (0, 1, 8)}[kind]
     features = np.maximum(0, level + noise * rng.normal(0, 0.4, (rows, width)))
     features[:, :CLASSES] = rng.uniform(0, 0.5, (rows, CLASSES))
     features[np.arange(rows), np.arange(rows) % CLASSES] += signal
