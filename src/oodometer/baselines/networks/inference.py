@@ -84,13 +84,12 @@ class Classifier:
             named = dict(zip(self.taps, activations, strict=True))
             evidence = gather(logits, named, batch.wants_maps)
 
-        def dropout(passes: int) -> Iterator[Array]:
-            for number in range(passes):
-                with exact_inference():
-                    probabilities = self._run(images, [], batch.seeds, number)[0].softmax(1)
-                yield probabilities.cpu().numpy()
+        def stochastic_pass(number: int) -> Array:
+            with exact_inference():
+                return self._run(images, [], batch.seeds, number)[0].softmax(1).cpu().numpy()
 
-        evidence.head, evidence.dropout = head_of(self.head), dropout
+        evidence.head = head_of(self.head)
+        evidence.dropout = lambda passes: map(stochastic_pass, range(passes))
         return evidence
 
     def _run(
