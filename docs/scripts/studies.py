@@ -3,6 +3,7 @@
 import runpy
 import sys
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from pages import ROOT, board_of, by_method, fill, table
@@ -161,10 +162,8 @@ def gate():
         fields, arrays = Figures(board.suite, seed).of(arrays, monitors)
         return replace(base, record=base.record.model_copy(update=fields), arrays=arrays)
 
-    runs = list(in_parallel(lambda seed: oodometer.Results([remade(base.arrays, seed)]), range(40)))
-    passed = sum(
-        not oodometer.compare(a, b).regressions for a, b in zip(runs[::2], runs[1::2], strict=True)
-    )
+    runs = list(in_parallel(lambda seed: oodometer.Results([remade(base.arrays, seed)]), range(21)))
+    passed = sum(not oodometer.compare(a, b).regressions for a, b in pairwise(runs))
 
     def caught(seed):
         """Noise on the pediatric scores alone, just enough to cost 0.03 AUROC there."""
