@@ -9,7 +9,7 @@ pytest.importorskip("pytorch_ood")
 OPTIONS = {
     "ViM": "d:4",
     "DICE": "p:0.5",
-    "KNN": "k:3+normalize:false",
+    "KNN": "k:3+normalize:true",
     "OpenMax": "tailsize:5+alpha:2",
     "LTS": "p:0.2",
 }

@@ -9,13 +9,13 @@ from oodometer.registry import Array, Evidence, Reference, Scorer, scorer
 class NearestNeighbours(Scorer):
     """Euclidean distance to the k-th nearest reference image.
 
-    With `normalise`, as in Sun et al., features are scaled to unit length first. That hides a
-    shift which only changes their length.
+    As in Sun et al., features are scaled to unit length first. That hides a shift which only
+    changes their length, and `normalise=false` doesn't.
     """
 
     k: PositiveInt = 1
     layer: str = "last"
-    normalise: bool = False
+    normalise: bool = True
 
     def __post_init__(self) -> None:
         self.min_reference = self.k
