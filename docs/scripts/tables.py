@@ -106,7 +106,7 @@ def lambert_findings(board):
         estimates = [(estimate(cells[a]), estimate(cells[b])) for a, b in pairs]
         p_values = holm([paired_p_value(a, b, board.patients) for a, b in estimates])
         return [
-            f"{a.value - b.value:+.3f} (p = {p:.1g})"
+            f"{a.value - b.value:.3f}".replace("-", "−") + f" (p = {p:.1g})"
             for (a, b), p in zip(estimates, p_values, strict=True)
         ]
 
