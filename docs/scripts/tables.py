@@ -49,11 +49,21 @@ def headline():
         board = board_of(name)
         first, probe = board.everyone[0].record, by_method(board)[PROBE].record
         source = board.suite.drift.sources[0]
-        (cell,) = [c for c in first.drift if (c.source, c.monitor) == (source, "conformal-cusum")]
+        cells = {each.monitor: each.figures for each in first.drift if each.source == source}
         suite = name + " (simulated)" * board.suite.sets["id"].simulated
         figures = share(first.mean, "auroc"), share(probe.mean, "auroc")
-        rows.append([suite, board.name(first), *figures, f"{source}: {days(cell.figures)}"])
-    return table(["suite", "first method", "mean AUROC", "probe", "days to an alarm"], rows, 2)
+        delays = days(cells["cusum"]), days(cells["conformal-cusum"])
+        rows.append([suite, board.name(first), *figures, source, *delays])
+    header = [
+        "suite",
+        "first method",
+        "mean AUROC",
+        "probe",
+        "drift to",
+        "cusum",
+        "conformal-cusum",
+    ]
+    return table(header, rows, 2)
 
 
 def rankings():
