@@ -138,7 +138,9 @@ def test_knn_equals_brute_force_even_far_from_the_origin(k, offset, seed):
     train = rng.normal(size=(60, 40)) * 1e-3 + offset
     test = np.r_[train[:15], rng.normal(size=(15, 40)) * 1e-3 + offset]
     expected = np.sort(distance.cdist(test, train), axis=1)[:, k - 1]
-    assert scores(f"knn:k={k},normalise=false", of(train), of(test)) == pytest.approx(expected, rel=1e-6, abs=1e-12)
+    assert scores(f"knn:k={k},normalise=false", of(train), of(test)) == pytest.approx(
+        expected, rel=1e-6, abs=1e-12
+    )
 
 
 @pytest.mark.parametrize("shape", [(7, 4), (7, 3, 5, 6, 2)])
