@@ -109,6 +109,10 @@ def lambert_dice(board):
     return table(["source", *TASKS, *(f"{task}, dropout" for task in TASKS)], rows)
 
 
+def published_mean(percents):
+    return f"{np.mean(list(map(int, percents.split()))) / 100:.2f}"
+
+
 def lambert_findings(board):
     cells = cells_3d(board)
 
@@ -126,10 +130,7 @@ def lambert_findings(board):
             title,
             *(share(cells[scorer, task].record.mean, "auroc") for task in TASKS),
             gain,
-            *(
-                f"{np.mean(list(map(int, LAMBERT[scorer, task].split()))) / 100:.2f}"
-                for task in TASKS
-            ),
+            *(published_mean(LAMBERT[scorer, task]) for task in TASKS),
         ]
         for (scorer, title), gain in zip(SCORERS_3D.items(), gains, strict=True)
     ]
@@ -138,7 +139,8 @@ def lambert_findings(board):
     leads = tests([(("dum", task), (scorer, task)) for scorer in others for task in TASKS])
     lead_rows = [[SCORERS_3D[scorer], *leads[2 * i : 2 * i + 2]] for i, scorer in enumerate(others)]
     probe = share(by_method(board)[PROBE].record.mean, "auroc")
-    return f"{table(header, rows)}\n{table(['DUM minus', *TASKS], lead_rows)}\nThe probe reaches {probe}.\n"
+    leads_table = table(["DUM minus", *TASKS], lead_rows)
+    return f"{table(header, rows)}\n{leads_table}\nThe probe reaches {probe}.\n"
 
 
 def paper_table(board, shift, extractors):
