@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -71,6 +72,12 @@ def test_users_text_stays_text(cli, project, name):
     cells = [token.children for token in tokens if token.children]
     assert {part.type for cell in cells for part in cell} <= {"text", "strong_open", "strong_close"}
     assert f"stats + {visible}" in [cell[0].content for cell in cells]
+
+
+def test_output_is_utf_8_whatever_the_locale():
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    command = [sys.executable, "-m", "oodometer", "list", "monitors"]
+    assert "σ" in subprocess.check_output(command, env=environment).decode()
 
 
 def test_list(cli):

@@ -41,6 +41,12 @@ def test_a_file_as_people_save_it_gives_the_same_result(table, tmp_path):
     pd.testing.assert_frame_equal(found, evaluate(table, tmp_path))
 
 
+@pytest.mark.parametrize("spelling", ["Id", "id.", "\uff49\uff44"])
+def test_one_oddly_spelt_row_stays_in_its_source(table, tmp_path, spelling):
+    odd = table.assign(source=[spelling, *table.source[1:]])
+    pd.testing.assert_frame_equal(evaluate(odd, tmp_path), evaluate(table, tmp_path))
+
+
 def test_patients_widen_the_intervals(table, tmp_path):
     table = table.sort_values(["source", "score"]).assign(id=range(240))
     by_image = evaluate(table, tmp_path).loc["near"]

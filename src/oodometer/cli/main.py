@@ -1,6 +1,7 @@
 """The `oodometer` command."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from oodometer.registry.catalogue import load_file
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # tables hold σ, which a Windows pipe lacks
+        sys.stdout.reconfigure(encoding="utf-8")
     arguments = make_parser().parse_args(argv)
     try:
         for path in getattr(arguments, "plugin", ()):

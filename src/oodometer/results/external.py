@@ -1,5 +1,6 @@
 """Detection figures for scores that were made anywhere else."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,12 +64,17 @@ def evaluate(path: str | Path) -> pd.DataFrame:
     )
 
 
+def _folded(name: str) -> str:
+    """Or a stray `ID.` would quietly become an OOD source of its own."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(". ")
+
+
 def _identify(table: Table) -> _Rows:
     spelling = {name: name for name in _SPLITS}
     rows = pd.DataFrame(
         {
             "id": table.filled("id"),
-            "source": [spelling.setdefault(name.lower(), name) for name in table.filled("source")],
+            "source": [spelling.setdefault(_folded(name), name) for name in table.filled("source")],
             "patient": table.text("patient") if "patient" in table else "",
         }
     )
