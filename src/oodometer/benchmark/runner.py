@@ -39,11 +39,10 @@ def run(
 ) -> Results:
     """Run a registered suite or a TOML file, and write result files under `out` if it is given.
 
-       `extractors`, `scorers` and `monitors` replace the suite's lists; where one is left out, the
-       plug-ins of that kind in `plugins` join the list. `overrides` sets any value of the suite by
-       dotted key.
-    Bad input raises `InputError` before any long work. A method that
-       fails is recorded in `Results.failures`, and the others finish.
+    `extractors`, `scorers` and `monitors` replace the suite's lists; where one is left out, the
+    plug-ins of that kind in `plugins` join the list. `overrides` sets any value of the suite by
+    dotted key. Bad input raises `InputError` before any long work. A method that fails is
+    recorded in `Results.failures`, and the others finish.
     """
     for plugin in plugins:
         catalogue.load_file(Path(plugin))
