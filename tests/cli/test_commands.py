@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -72,6 +73,14 @@ def test_users_text_stays_text(cli, project, name):
     cells = [token.children for token in tokens if token.children]
     assert {part.type for cell in cells for part in cell} <= {"text", "strong_open", "strong_close"}
     assert f"stats + {visible}" in [cell[0].content for cell in cells]
+
+
+def test_a_long_heading_wraps_and_crops_no_figure(cli, project):
+    project.edit("bright =", f"{'scanner-' * 12}end =")
+    project.run(scorers=["mahalanobis"], monitors=["cusum"])
+    lines = cli("leaderboard", project.out, "--board", "drift")[1].splitlines()
+    assert any("end" in line for line in lines)
+    assert any(re.search(r"cusum( +[\d.]+ \([\d.–]+\)){2} +\d+ +\d\.\d\d$", line) for line in lines)
 
 
 def test_output_is_utf_8_whatever_the_locale():

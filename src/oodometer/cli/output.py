@@ -2,6 +2,7 @@
 
 import io
 import sys
+import textwrap
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 WIDTH = 100
+_HEADER_WIDTH = 28
 _BY_SUFFIX = {
     ".csv": "csv",
     ".json": "json",
@@ -74,7 +76,7 @@ def show(views: Iterable[View], console: Console | None = None) -> None:
             is_text = number < view.text_columns
             longest = max(len(row[number]) for row in [*view.rows, [""] * len(view.header)])
             table.add_column(
-                Text(printable(name)),
+                Text(textwrap.fill(printable(name), max(longest, _HEADER_WIDTH))),
                 justify="left" if is_text else "right",
                 overflow="fold",
                 # Only long names wrap: a number broken over two lines is misread.

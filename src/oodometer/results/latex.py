@@ -49,6 +49,7 @@ def _table(view: View) -> str:
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{escape(' '.join([f'{view.title}.', *view.notes]))}}}",
+            r"\smallskip\setlength{\tabcolsep}{4pt}",
             _FIT,
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
