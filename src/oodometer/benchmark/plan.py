@@ -12,7 +12,7 @@ from oodometer.errors import InputError, unknown
 from oodometer.hashing import digest
 from oodometer.registry import Folders, catalogue, specs
 from oodometer.registry.specs import Spec
-from oodometer.results.schema import PROBE, DriftProtocol, SuiteInfo
+from oodometer.results.schema import IN_DISTRIBUTION, PROBE, DriftProtocol, SuiteInfo
 from oodometer.scoring.context import Context, describe
 from oodometer.scoring.fitting import Model
 from oodometer.scoring.images import Loader
@@ -156,7 +156,7 @@ def _citation(suite: Suite) -> str:
 
 
 def _info(suite: Suite, data: Data) -> SuiteInfo:
-    sources = [name for name in data.scored if name not in ("train", "calibration", "id")]
+    sources = [name for name in data.scored if name not in IN_DISTRIBUTION]
     for name in {name for shift in suite.paper.values() for name in shift.sources} - {*sources}:
         raise InputError(f"[paper]: {unknown('source', name, sources)}")
     watched = sources[:_DEFAULT_DRIFT_SOURCES]

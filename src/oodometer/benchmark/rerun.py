@@ -14,7 +14,7 @@ from oodometer.errors import InputError
 from oodometer.registry import specs
 from oodometer.results.collection import scores_agree
 from oodometer.results.findings import Finding
-from oodometer.results.schema import MethodResult, PluginInfo
+from oodometer.results.schema import MethodRecord, MethodResult, PluginInfo
 from oodometer.scoring.context import Context, Progress
 from oodometer.scoring.methods import Method
 from oodometer.scoring.pipeline import Pipeline
@@ -28,6 +28,13 @@ def recreate(kind: str, info: PluginInfo) -> specs.Spec:
     if any(spec.parameters[key] != value for key, value in info.parameters.items()):
         raise InputError(f"{kind} {info.label}: its files here are not the ones that it ran with")
     return replace(spec, label=info.label)
+
+
+def recreate_method(record: MethodRecord) -> tuple[specs.Spec, specs.Spec]:
+    try:
+        return recreate("extractor", record.extractor), recreate("scorer", record.scorer)
+    except InputError as error:
+        raise InputError(f"{error}. Name a plug-in's file with --plugin") from error
 
 
 def rerun_findings(
@@ -65,12 +72,9 @@ def _rescore(
     if record.external:
         return None, "externally scored"
     try:
-        extractor, scorer = (
-            recreate("extractor", record.extractor),
-            recreate("scorer", record.scorer),
-        )
+        extractor, scorer = recreate_method(record)
     except InputError as error:
-        return False, f"{error}. Name a plug-in's file with --plugin"
+        return False, str(error)
     seeds = record.seeds if record.seeds > 1 else file.suite.seeds
     method = Method(models_of(extractor, seeds, context), scorer)
     method.models = method.models[: record.seeds]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from oodometer.benchmark.figures import Figures, in_parallel
-from oodometer.benchmark.rerun import recreate, rerun_findings
+from oodometer.benchmark.rerun import recreate, recreate_method, rerun_findings
 from oodometer.errors import InputError
 from oodometer.hashing import digest
 from oodometer.registry import catalogue, specs
@@ -14,6 +14,7 @@ from oodometer.results.findings import Finding, Findings
 from oodometer.results.schema import MethodRecord, MethodResult
 from oodometer.results.store import read_result, result_paths
 from oodometer.scoring.context import Progress
+from oodometer.scoring.methods import track_of
 
 PINS = Path(__file__).with_name("pins.toml")
 _ROUNDING = 1e-6
@@ -147,11 +148,10 @@ def _track(record: MethodRecord) -> Check:
     if record.external:
         return "track", None, "externally scored, so the track is as its maker states"
     try:
-        parts = recreate("extractor", record.extractor), recreate("scorer", record.scorer)
+        extractor, scorer = recreate_method(record)
     except InputError as error:
-        return "track", None, f"{error}. Name a plug-in's file with --plugin"
-    tracks = {spec.create().track for spec in parts}
-    track = "exposed" if "exposed" in tracks else "unsupervised"
+        return "track", None, str(error)
+    track = track_of(extractor.create(), scorer.create())
     problem = f"it is stated as {record.track}, but its plug-ins are {track}"
     return "track", track == record.track, "" if track == record.track else problem
 

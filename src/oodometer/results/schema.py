@@ -16,6 +16,7 @@ from oodometer.stats.scenarios import Scenario, Share
 FORMAT = 1
 METRICS = ("auroc", "auprc", "fpr95", "sensitivity", "specificity", "accuracy")
 DRIFT_METRICS = ("delay", "detection_rate", "false_alarm_rate")
+IN_DISTRIBUTION = ("train", "calibration", "id")
 PROBE = ("stats", "mahalanobis")
 """The shortcut probe, which every run includes."""
 
@@ -78,8 +79,7 @@ class SuiteInfo(_Model):
 
     @property
     def sources(self) -> dict[str, SetInfo]:
-        splits = ("train", "calibration", "id")
-        return {name: each for name, each in self.sets.items() if name not in splits}
+        return {name: each for name, each in self.sets.items() if name not in IN_DISTRIBUTION}
 
     @property
     def reported(self) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oodometer.registry import Scorer, Track
+from oodometer.registry import Extractor, Scorer, Track
 from oodometer.registry.specs import Spec
 from oodometer.scoring.fitting import Model
 
@@ -21,6 +21,10 @@ _WHY_NOT = {
 def unmet(needs: Sequence[str], available: frozenset[str]) -> str | None:
     missing = next((need for need in needs if need not in available), None)
     return missing and _WHY_NOT.get(missing, f"needs {missing}, which the extractor doesn't give")
+
+
+def track_of(extractor: Extractor, scorer: Scorer) -> Track:
+    return "exposed" if "exposed" in (extractor.track, scorer.track) else "unsupervised"
 
 
 @dataclass(eq=False)
@@ -48,9 +52,7 @@ class Method:
 
     @property
     def track(self) -> Track:
-        return (
-            "exposed" if "exposed" in (self.extractor.track, self.scorer.track) else "unsupervised"
-        )
+        return track_of(self.extractor, self.scorer)
 
     def skip_reason(self, traits: frozenset[str], has_outliers: bool) -> str | None:
         available = traits | set(self.extractor.provides)
