@@ -1,10 +1,25 @@
 """Times Oodometer and a peer in turn. These tests check that results are equal, never a time."""
 
+import shutil
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 LINES = []
+RELEASE_0_1 = "fdf2279"
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The files of Oodometer 0.1, from the repository's history."""
+    archive = tmp_path_factory.mktemp("released") / "tree.tar"
+    command = ["git", "archive", "--output", archive, RELEASE_0_1]
+    if subprocess.run(command, cwd=Path(__file__).parents[2], check=False).returncode:
+        pytest.skip(f"this checkout lacks the commit {RELEASE_0_1}")
+    shutil.unpack_archive(archive, archive.parent)
+    return archive.parent
 
 
 @pytest.fixture
