@@ -2,7 +2,6 @@ import copy
 
 import pytest
 import torch
-from torch import nn
 
 from oodometer.baselines.networks import cnn, speedups, unet
 
@@ -19,13 +18,3 @@ def test_the_built_in_networks_give_the_same_output_when_sped_up(dimensions, cou
     assert not any(hasattr(layer, "running_var") for layer in faster.modules())
     with torch.inference_mode():
         assert torch.allclose(faster(images[:count]), model.eval()(images[:count]), atol=1e-5)
-
-
-@pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize("sides", [(1, 1), (1, 3), (2, 2)])
-def test_a_convolution_of_a_tiny_map_becomes_an_equal_matrix_product(sides, stride):
-    model, maps = nn.Sequential(nn.Conv2d(3, 5, 3, stride, 1)), torch.rand(4, 3, *sides)
-    faster = speedups.with_matrix_products(model, lambda each: [each(maps[:1])])
-    assert not isinstance(faster[0], nn.Conv2d)
-    assert type(model[0]) is nn.Conv2d
-    assert torch.allclose(faster(maps), model(maps), atol=1e-6)

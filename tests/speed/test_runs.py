@@ -1,7 +1,4 @@
 import itertools
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,7 +23,6 @@ SCORERS = {
     "vim:dimensions=128": "ViM",
     "fdbd": "fDBD",
 }
-CXR_SAMPLE = Path(__file__).parents[2] / "examples/version-1-suites/cxr-sample.toml"
 SOURCES = ("near", "far")
 SUITE = f"""
 scorers = {list(SCORERS)}
@@ -121,21 +117,3 @@ def test_cold_run(side, versus, real_data, tmp_path):
     ours = ours[ours["extractor"] == "timm"]
     found = {(SCORERS[row.scorer], row.source): row.auroc for row in ours.itertuples()}
     assert found == pytest.approx(theirs, abs=1e-3)
-
-
-@pytest.mark.parametrize("boards", ["detection", "both"])
-def test_adding_a_scorer(boards, versus, real_data, tmp_path):
-    """To version 1 of `cxr-sample`, whose files are local, through the command."""
-
-    def run(*more, check=""):
-        words = ["run", str(CXR_SAMPLE), f"--out={tmp_path}", f"--data={real_data}", "--device=cpu"]
-        words += ["--set=monitors=[]"] * (boards == "detection")
-        code = f"import sys; from oodometer.cli.main import main; assert not main(); {check}"
-        command = [sys.executable, "-c", code, *words, *more]
-        return subprocess.run(command, check=True, capture_output=True)
-
-    def add():
-        run("--scorer=mahalanobis++", check="assert 'torch' not in sys.modules")  # no forward pass
-
-    versus(add, run, rounds=1)
-    assert (oodometer.leaderboard(tmp_path).ranking["scorer"] == "mahalanobis++").sum() == 2

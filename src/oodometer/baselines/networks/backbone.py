@@ -12,7 +12,7 @@ from timm.layers import PatchEmbed
 from torch import Tensor, nn
 
 from oodometer.baselines.networks import inference
-from oodometer.baselines.networks.speedups import to_channels_last, with_matrix_products
+from oodometer.baselines.networks.speedups import to_channels_last
 from oodometer.baselines.networks.weights import load_weights, read_weights
 from oodometer.errors import InputError, unknown
 from oodometer.hashing import digest
@@ -145,13 +145,6 @@ class Backbone:
     ) -> None:
         self.size, self.device, self.half = size, device, half
         self.model: Any = to_channels_last(model, device)
-
-        def probe(candidate: nn.Module) -> list[Tensor]:
-            with inference.exact_inference():
-                return list(self._layers(candidate, inference.probe_image(shape, device)).values())
-
-        if device == "cpu":
-            self.model = with_matrix_products(self.model, probe)
 
     def extract(self, images: Array, wants_maps: bool) -> Evidence:
         """The pooled features of each stage, the logits and, if wanted, the maps."""

@@ -3,10 +3,7 @@
 Each one saves more than 5% of a forward pass on a CPU, in the cases that its docstring names.
 """
 
-import copy
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -48,55 +45,6 @@ def same_outputs(found: Sequence[Tensor], expected: Sequence[Tensor]) -> bool:
         and torch.allclose(new, old, 0, 1e-4 * float(old.nan_to_num(0, 0, 0).abs().max()), True)
         for new, old in zip(found, expected, strict=True)
     )
-
-
-def with_matrix_products(model: nn.Module, probe: Probe) -> nn.Module:
-    """A copy in which each convolution of a tiny map, which is mostly padding, is a matrix product.
-
-    A ResNet has such maps on images of up to 64 pixels. Without any, the model itself is returned.
-    """
-    tiny_inputs: dict[str, torch.Size] = {}
-
-    def note_if_tiny(name: str, layer: nn.Conv2d, inputs: tuple[Tensor, ...]) -> None:
-        ordinary = layer.groups == 1 and layer.padding_mode == "zeros"
-        if ordinary and 2 * inputs[0].shape[2:].numel() < layer.weight.shape[2:].numel():
-            tiny_inputs[name] = inputs[0].shape[2:]
-
-    with ExitStack() as hooks:
-        for name, layer in model.named_modules():
-            if type(layer) is nn.Conv2d:
-                hooks.enter_context(layer.register_forward_pre_hook(partial(note_if_tiny, name)))
-        expected = probe(model)
-    if not tiny_inputs:
-        return model
-    # The second argument makes the copy share the model's weights.
-    faster = copy.deepcopy(model, {id(each): each for each in model.parameters()})
-    for name, sides in tiny_inputs.items():
-        faster.set_submodule(name, _MatrixConv2d(model.get_submodule(name), sides))
-    return faster if same_outputs(probe(faster), expected) else model
-
-
-class _MatrixConv2d(nn.Module):
-    """A convolution of maps of one size, written out as one matrix."""
-
-    def __init__(self, layer: Any, sides: torch.Size) -> None:
-        super().__init__()
-        weight, pixels = layer.weight.detach(), sides.numel()
-        cells = weight.shape[2:].numel()
-        # Which cell of the kernel joins each input pixel to each output pixel.
-        joins = nn.functional.conv2d(
-            torch.eye(pixels).to(weight).reshape(pixels, 1, *sides),
-            torch.eye(cells).to(weight).reshape(cells, 1, *weight.shape[2:]),
-            *(None, layer.stride, layer.padding, layer.dilation),
-        )
-        self.shape = (*joins.shape[2:], len(weight))
-        matrix = torch.einsum("ptq,oit->qopi", joins.flatten(2), weight.flatten(2))
-        self.weight = matrix.reshape(-1, pixels * weight.shape[1])
-        self.bias = None if layer.bias is None else layer.bias.detach().repeat(joins[0, 0].numel())
-
-    def forward(self, maps: Tensor) -> Tensor:
-        products = nn.functional.linear(maps.permute(0, 2, 3, 1).flatten(1), self.weight, self.bias)
-        return products.reshape(len(maps), *self.shape).permute(0, 3, 1, 2)
 
 
 def use_onednn(model: nn.Module) -> nn.Module:
