@@ -19,7 +19,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: pip install build && python -m build
       - name: Check that the wheel works and has the tag's version
         run: |

@@ -34,7 +34,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - name: Verify the new results with the base branch's Oodometer
         run: |
           if ! diff --brief --recursive --no-dereference base/results submission/results; then

@@ -13,7 +13,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: pip install "git+${{ vars.OODOMETER_REPOSITORY }}"
       # Safe to restore from any commit: entries are addressed by code, data and weights.
       - uses: actions/cache@v4

@@ -59,7 +59,9 @@ def test_too_many_values_are_binned_alike_in_any_batches(scale, monkeypatch):
     whole = summarise_pixels(maps, masks)
     assert whole["normal_dropped_bits"] > 0 and len(whole["normal_values"]) <= 2**12
     for cuts in ([1], [5, 6, 11]):
-        joined = join_pixels(map(summarise_pixels, np.split(maps, cuts), np.split(masks, cuts)))
+        joined = join_pixels(
+            map(summarise_pixels, np.split(maps, cuts), np.split(masks, cuts), strict=True)
+        )
         np.testing.assert_equal(joined, whole)
     evidence = localisation.pixel_evidence([whole])
     assert evidence.metrics[0] == pytest.approx(by_sklearn(maps, masks), abs=1e-3)

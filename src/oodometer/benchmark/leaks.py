@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from oodometer.scoring.images import Item
 logger = logging.getLogger(__name__)
 
 _STAGE = "Looking for near-duplicates"
-_Member = TypeVar("_Member", int, str)
 
 
 @dataclass(frozen=True)
@@ -143,7 +141,9 @@ def _near_duplicate_pairs(sets: Sequence[Sequence[Item]], context: Context) -> l
     return list(cache.fetch(digest("near-duplicates", keys, groups), search).facts["pairs"])
 
 
-def _first_of_cluster(pairs: Sequence[Sequence[_Member]]) -> dict[_Member, _Member]:
+def _first_of_cluster[Member: (int, str)](
+    pairs: Sequence[Sequence[Member]],
+) -> dict[Member, Member]:
     """Join pairs into clusters, and map each member but the smallest to the smallest."""
     if not pairs:
         return {}

@@ -76,7 +76,7 @@ class OverwriteGuard:
         elif path.suffix.lower() in manifest.SUFFIXES:
             try:
                 rows = manifest.read_manifest(path)
-            except (InputError, OSError):  # not a manifest, or one that the command will refuse
+            except InputError, OSError:  # not a manifest, or one that the command will refuse
                 return
             for row in rows:
                 for listed in filter(None, (row.image.path, row.image.mask, row.image.brain_mask)):
@@ -84,7 +84,7 @@ class OverwriteGuard:
                         self.images(listed)
                     self._image_file(str(listed))
 
-    def suite(self, file: "SuiteFile", data: str | Path | None) -> None:
+    def suite(self, file: SuiteFile, data: str | Path | None) -> None:
         """A suite's own files, those of its plug-ins, and the paths in its datasets' tables."""
         from oodometer.benchmark.plan import data_roots
         from oodometer.benchmark.submitting.rerun import specs_named_by
@@ -115,7 +115,7 @@ def _may_be_detached(name: str) -> bool:
 def _identity(path: str | Path) -> tuple[int, int] | None:
     try:
         status = os.stat(path)  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return status.st_dev, status.st_ino
 

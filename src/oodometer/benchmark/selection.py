@@ -76,7 +76,7 @@ class Selector:
         except MissingDataError as error:
             advice = self.suite.datasets[dataset].obtain
             raise InputError(f"{error}. {advice} Name the data folder with --data.") from None
-        except (InputError, OSError):
+        except InputError, OSError:
             raise
         except PLUGIN_ERRORS as error:
             if self._raise_errors:

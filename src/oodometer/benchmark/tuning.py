@@ -39,7 +39,7 @@ def pick_best(
         return Candidate(label=name, parameters=method.spec.parameters, auroc=auroc)
 
     def pick(grid: Grid, tried: Sequence[Method]) -> Pick:
-        candidates = list(map(candidate, grid.names, tried))
+        candidates = list(map(candidate, grid.names, tried, strict=True))
         aurocs = {n: each.auroc for n, each in enumerate(candidates) if each.auroc is not None}
         if not aurocs:
             if failure := next((each.failure for each in tried if each.failure), None):

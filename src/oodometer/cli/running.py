@@ -46,7 +46,7 @@ def _run(suite: str, arguments: Namespace) -> int:
     return statuses.FAILED if results.failures else statuses.OK
 
 
-def _print_picks(results: "Results") -> None:
+def _print_picks(results: Results) -> None:
     for record in (result.record for board in results.boards for result in board.results):
         if not (tuning := record.tuning):
             continue

@@ -132,7 +132,7 @@ def _resize(sample: Sample, size: tuple[int, ...], fast: bool) -> Sample:
         return np.array(Image.fromarray(plane).resize((size[1], size[0]), method))
 
     def multiply(plane: Array) -> Array:
-        rows, columns = map(_sparse_filter, old, size)
+        rows, columns = map(_sparse_filter, old, size, strict=True)
         return (columns @ (rows @ plane).T).T
 
     spacing = sample.spacing

@@ -232,7 +232,7 @@ def naming_errors(prefix: str) -> Iterator[None]:
     """Turn a plug-in's error into a message with its file and line."""
     try:
         yield
-    except (InputError, OSError):
+    except InputError, OSError:
         raise
     except PLUGIN_ERRORS as error:
         raise InputError(f"{prefix}: {describe_error(error)}") from error

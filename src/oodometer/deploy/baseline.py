@@ -4,7 +4,6 @@ import math
 from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from oodometer.stats.bootstrap import Pool
 MONITOR = "combined"
 _QUICK_DAYS, _RECENT_DAYS = 7, 14
 _LARGER_SIZES = (100, 200, 400, 800, 1600, 3200)
-_Number = TypeVar("_Number", int, float)
 
 
 def images_for(level: float) -> int:
@@ -168,6 +166,6 @@ class Baseline:
         return larger._clear_delay(threshold)
 
 
-def _recent(values: Sequence[_Number]) -> list[Sequence[_Number]]:
+def _recent[Number: (int, float)](values: Sequence[Number]) -> list[Sequence[Number]]:
     """For each day, the values of the two weeks that end with it."""
     return [values[max(0, day + 1 - _RECENT_DAYS) : day + 1] for day in range(len(values))]

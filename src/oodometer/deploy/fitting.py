@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -34,7 +34,6 @@ from oodometer.scoring.methods import Method
 from oodometer.scoring.spool import Spool
 
 _USUAL_DAY = 100
-_Model = TypeVar("_Model", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,7 @@ def _profile(made: Calibrated) -> tuple[Profile, State]:
     return Profile.of(made.scores, groups, vectors, attributes, made.causes), projection.arrays
 
 
-def _valid(model: type[_Model], values: Mapping[str, Any]) -> _Model:
+def _valid[Model: BaseModel](model: type[Model], values: Mapping[str, Any]) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -33,7 +33,7 @@ class Profile(Images):
         vectors: Array | None,
         attributes: Sequence[Attributes],
         causes: Sequence[str],
-    ) -> "Profile":
+    ) -> Profile:
         """Keep what describes the equipment for each image, and only counts of the rest."""
         columns = {name: [each.get(name, "") for each in attributes] for name in KEPT}
         # A protocol's name is typed by hand, and one that a single patient has may name them.
@@ -63,7 +63,7 @@ class Profile(Images):
         return {"categories": categories, "counts": self.counts}, prefixed(arrays, "baseline")
 
     @classmethod
-    def restored(cls, settings: Settings, arrays: State) -> "Profile":
+    def restored(cls, settings: Settings, arrays: State) -> Profile:
         own = with_prefix(arrays, "baseline")
         columns = {
             name: np.array(values)[own[f"attributes/{name}"]]

@@ -53,7 +53,7 @@ class Experiment:
         """Measure the delay. The baseline comes from `negatives`, and the drift is `positives`."""
         return self.study(negatives, positives).delay(self.arl0)[0]
 
-    def study(self, negatives: Pool, positives: Pool) -> "Study":
+    def study(self, negatives: Pool, positives: Pool) -> Study:
         """Simulate the days before and after the shift."""
         ids, oods = self._quantiles(negatives), self._quantiles(positives)
         monitors = self._fit(ids)

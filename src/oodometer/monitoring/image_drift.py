@@ -104,7 +104,7 @@ class ImageExperiment:
         calm = scenario.calm.model_copy(update={"before": usual, "after": usual})
         if (key := (calm, source if scenario.baseline else "")) not in self._false_alarm_rates:
             sides = self.sets["calibration"], self.sets["id"]
-            known, new = map(_Mix, sides, _halves(self.sets[source]))
+            known, new = map(_Mix, sides, _halves(self.sets[source]), strict=True)
             found = self._calibrate(known, calm, [self.arl0])
             tables = self._tables(found.days.monitors, new, calm)
             days = Days(found.days.monitors, [_by_site(each, each, calm.sites) for each in tables])

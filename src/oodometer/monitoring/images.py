@@ -42,7 +42,7 @@ class Images:
         counts = self.counts.get(name) or Counter(self.attribute(name).tolist())
         return {value: count for value, count in counts.items() if value}
 
-    def rows(self, chosen: Array | slice) -> "Images":
+    def rows(self, chosen: Array | slice) -> Images:
         """Some of the images. Counts can't be divided, and are left out."""
         return Images(
             self.scores[chosen],
@@ -65,7 +65,7 @@ class Images:
         return np.column_stack([self.scores, vectors]) if "scores" in monitor.needs else vectors
 
     @staticmethod
-    def joined(parts: Sequence["Images"]) -> "Images":
+    def joined(parts: Sequence[Images]) -> Images:
         """Several sets as one. Patient numbers must mean the same in all of them."""
         widths = [each.vectors.shape[1] for each in parts if each.vectors is not None]
         groups = [each.groups for each in parts if each.groups is not None]

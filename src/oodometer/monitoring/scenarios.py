@@ -39,7 +39,7 @@ class Scenario(BaseModel):
     """Each site has a chart of its own, all under one ARL0. Only one site's share changes."""
 
     @property
-    def calm(self) -> "Scenario":
+    def calm(self) -> Scenario:
         """The same stream, if nothing ever changed."""
         return self.model_copy(update={"after": self.before, "ramp": 0, "duration": None})
 

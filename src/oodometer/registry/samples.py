@@ -48,7 +48,7 @@ class Sample:
     label: int | None = None
     anomaly_mask: Array | None = None
 
-    def replace(self, **changes: Any) -> "Sample":
+    def replace(self, **changes: Any) -> Sample:
         """Return a copy with some fields changed, as `dataclasses.replace` does, but faster."""
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), **changes)

@@ -129,7 +129,7 @@ def _parsed(source: bytes) -> tuple[str, list[tuple[int, str]]]:
     """The digest of a source's syntax, and each module that it imports with its leading dots."""
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):  # such as a compiled extension module
+    except SyntaxError, ValueError:  # such as a compiled extension module
         return digest(source), []
     # Code that reads a docstring, say as a prompt, depends on its words.
     keep_docstrings = b"__doc__" in source or b"getdoc" in source

@@ -201,7 +201,7 @@ class Results:
             if result.record.status == status
         }
 
-    def select(self, methods: Sequence[str]) -> "Results":
+    def select(self, methods: Sequence[str]) -> Results:
         """Keep only some methods' rows. Their ranks and p-values stay those of the whole board.
 
         Args:

@@ -56,11 +56,11 @@ class SetInfo(StrictModel):
         """Whether the images are of another modality or body part."""
         return self.tier == "far"
 
-    def ranked_against(self, negatives: "SetInfo") -> bool:
+    def ranked_against(self, negatives: SetInfo) -> bool:
         """Whether both sets have enough patients for methods to be ranked on them."""
         return min(self.patients, negatives.patients) >= MIN_RANKED_PATIENTS
 
-    def intervals_by(self, negatives: "SetInfo") -> str:
+    def intervals_by(self, negatives: SetInfo) -> str:
         """The unit that the bootstrap resamples: `patient` or `image`."""
         return "patient" if self.patients_known and negatives.patients_known else "image"
 
@@ -385,7 +385,7 @@ class MethodRecord(StrictModel):
         """The labels of the extractor and the scorer."""
         return self.extractor.label, self.scorer.label
 
-    def adopt_monitors(self, other: "MethodRecord") -> None:
+    def adopt_monitors(self, other: MethodRecord) -> None:
         """Take over the monitors that only another run on the same scores has tried."""
         new = other.monitors.keys() - self.monitors.keys() - other.monitor_failures.keys()
         self.monitors |= {label: other.monitors[label] for label in sorted(new)}

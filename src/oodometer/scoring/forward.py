@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -19,18 +19,17 @@ from oodometer.scoring.process_tuning import reusing_memory
 from oodometer.scoring.threads import core_count, in_groups, thread_count
 
 _LARGE_IMAGE = 2**20
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class Request(Generic[_T]):
+class Request[T]:
     """A batch for a model. Its `tag` comes back with its passes."""
 
     model: Model | None
     """None for a request with no samples, which just keeps its place in the order."""
     samples: Sequence[Sample]
     wants_maps: bool
-    tag: _T
+    tag: T
 
 
 @dataclass(frozen=True)
@@ -50,14 +49,14 @@ Read each pass before asking for the next, since an extractor may reuse its buff
 """
 
 
-def forward(requests: Iterable[Request[_T]]) -> Iterator[tuple[_T, Answer]]:
+def forward[T](requests: Iterable[Request[T]]) -> Iterator[tuple[T, Answer]]:
     """Run the requests, and yield the tag and the passes of each, in order.
 
     A core with a batch of its own is quicker than a batch shared among cores, and the caller's
     thread is then free to prepare images and reduce maps.
     """
     threads, pool, reusing = thread_count(), None, False
-    waiting: deque[tuple[_T, Future[list[Pass]] | Request[_T]]] = deque()
+    waiting: deque[tuple[T, Future[list[Pass]] | Request[T]]] = deque()
     with ExitStack() as stack:
         for request in requests:
             if not reusing and request.samples and request.samples[0].image.size > _LARGE_IMAGE:

@@ -5,11 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
 _MAX_THREADS = 8
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 
 
 def core_count() -> int:
@@ -22,12 +19,12 @@ def thread_count() -> int:
     return min(_MAX_THREADS, core_count())
 
 
-def in_parallel(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+def in_parallel[In, Out](work: Callable[[In], Out], items: Iterable[In]) -> Iterator[Out]:
     """Like `map`, on threads. They help where the time goes to numpy, torch or a decoder."""
     if (threads := thread_count()) == 1:
         yield from map(work, items)
         return
-    pool, waiting = ThreadPoolExecutor(threads), deque[Future[_Out]]()
+    pool, waiting = ThreadPoolExecutor(threads), deque[Future[Out]]()
     try:
         for item in items:
             waiting.append(pool.submit(work, item))
@@ -39,7 +36,7 @@ def in_parallel(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_
         pool.shutdown(cancel_futures=True)
 
 
-def in_groups(items: Iterable[_In], size: int) -> Iterator[list[_In]]:
+def in_groups[In](items: Iterable[In], size: int) -> Iterator[list[In]]:
     """Yield lists of `size` items. The last may be shorter."""
     rest = iter(items)
     while group := list(islice(rest, size)):

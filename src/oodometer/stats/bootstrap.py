@@ -34,7 +34,7 @@ class Pool:
         """How many patients the images are of."""
         return len(np.unique(self.groups))
 
-    def of_seed(self, seed: int) -> "Pool":
+    def of_seed(self, seed: int) -> Pool:
         """The scores of one training seed."""
         return Pool(self.scores[seed], self.groups)
 
@@ -78,7 +78,7 @@ class Interval(NamedTuple):
     high: float
 
     @classmethod
-    def from_columns(cls, columns: Mapping[str, float], name: str) -> "Interval":
+    def from_columns(cls, columns: Mapping[str, float], name: str) -> Interval:
         """The reverse of `columns`."""
         return cls(columns[name], columns[f"{name}_low"], columns[f"{name}_high"])
 

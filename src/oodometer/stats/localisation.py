@@ -43,7 +43,7 @@ class PixelEvidence(NamedTuple):
     They are stored as differences between thresholds, which compress better."""
 
     @classmethod
-    def stored_in(cls, arrays: State, source: str) -> "PixelEvidence":
+    def stored_in(cls, arrays: State, source: str) -> PixelEvidence:
         """The reverse of `arrays`."""
         return cls(*(arrays[f"pixel_{name}/{source}"] for name in cls._fields))
 

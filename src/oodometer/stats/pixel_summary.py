@@ -41,12 +41,12 @@ class Histogram:
     dropped_bits: int = 0
 
     @classmethod
-    def of_kind(cls, summary: State, kind: str) -> "Histogram":
+    def of_kind(cls, summary: State, kind: str) -> Histogram:
         """The histogram of a summary's normal or abnormal pixels."""
         bits = int(summary[f"{kind}_dropped_bits"])
         return cls(summary[f"{kind}_values"], summary[f"{kind}_counts"], bits)
 
-    def coarsened(self, dropped_bits: int) -> "Histogram":
+    def coarsened(self, dropped_bits: int) -> Histogram:
         """Round each value down by dropping this many bits, and add up those that become equal."""
         bits, mask = self.values.view(np.uint32), np.uint32(2**dropped_bits - 1)
         # The bits of a negative number hold its magnitude, which must be rounded up.
@@ -54,7 +54,7 @@ class Histogram:
         starts = _starts(values)
         return Histogram(values[starts], np.add.reduceat(self.counts, starts), dropped_bits)
 
-    def limited(self) -> "Histogram":
+    def limited(self) -> Histogram:
         """The finest form that has at most `MAX_BINS` bins."""
         histogram = self
         while (bins := len(histogram.values)) > MAX_BINS:

@@ -133,7 +133,7 @@ class OwnNetwork(Extractor):
         image = runner.probe_image(shape)
         try:
             logits = inspection.find_logits(model, image, self.segments, self.output)
-        except (RuntimeError, AssertionError, ValueError):
+        except RuntimeError, AssertionError, ValueError:
             # The two tasks pad and crop differently, so a wrong `task` can show as a wrong size.
             with suppress(RuntimeError, AssertionError, ValueError):
                 inspection.find_logits(model, other.probe_image(shape), self.segments, self.output)

@@ -7,6 +7,7 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import constants as hub_settings
 from safetensors.torch import save
 from timm.layers import PatchEmbed
 from torch import Tensor, nn
@@ -20,6 +21,8 @@ from oodometer.registry import Array, Evidence
 
 # This keeps a ResNet's first map under 32 MB. Above that, glibc maps fresh memory for every array.
 _BATCH_PIXELS = 7 * 2**16
+# Some machines set a timeout of years to mean none, which overflows in the hub's HTTP client.
+_MAX_HUB_SECONDS = 24 * 3600
 
 
 def create(name: str, weights: Path | None, size: int | None, pretrained: bool = True) -> nn.Module:
@@ -37,6 +40,7 @@ def create(name: str, weights: Path | None, size: int | None, pretrained: bool =
     if weights:
         model = _from_file(name, config, weights, options)
     else:
+        hub_settings.HF_HUB_ETAG_TIMEOUT = min(hub_settings.HF_HUB_ETAG_TIMEOUT, _MAX_HUB_SECONDS)
         try:
             source = _safetensors_source(name, config)
             model = timm.create_model(

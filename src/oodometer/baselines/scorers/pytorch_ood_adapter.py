@@ -101,5 +101,5 @@ def _literal(text: str) -> object:
     """An option's value as a Python number, boolean or None, or else as the text itself."""
     try:
         return ast.literal_eval(text.capitalize() if text in ("true", "false", "none") else text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text

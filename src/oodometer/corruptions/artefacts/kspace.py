@@ -33,7 +33,7 @@ class Motion(IntensityArtefact):
         margins = np.ceil(shape * (0 if sample.stripped else MOTION_MARGIN)).astype(int)
         padded = np.pad(image, [(0, 0), *zip(margins, margins, strict=True)], "edge")
         moved = torchio_adapter.motion(padded, spacing.tolist(), rotations, shifts, still)
-        moved = moved[:, *map(slice, margins, margins + shape)]
+        moved = moved[:, *map(slice, margins, margins + shape, strict=True)]
         return moved.transpose(0, *np.argsort(axes) + 1)
 
 

@@ -26,7 +26,7 @@ class BrainCorruption(Corruption):
         return self.change(Brain(sample), severity_index(severity), rng)
 
     @abstractmethod
-    def change(self, brain: "Brain", level: int, rng: np.random.Generator) -> Sample:
+    def change(self, brain: Brain, level: int, rng: np.random.Generator) -> Sample:
         """The changed sample. `level` is the severity counted from 0."""
 
 
@@ -41,7 +41,7 @@ class T1(BrainCorruption):
 
     enhancement = (0.0,) * 5
 
-    def change(self, brain: "Brain", level: int, rng: np.random.Generator) -> Sample:
+    def change(self, brain: Brain, level: int, rng: np.random.Generator) -> Sample:
         from oodometer.corruptions.brain.sequences import synthesise_t1
 
         grey = (0.92, 0.82, 0.72, 0.62, 0.52)[level]
@@ -70,7 +70,7 @@ class Tumour(BrainCorruption):
     oedema. Severity sets the radius of the mass: 8, 13, 19, 24 or 29 mm.
     """
 
-    def change(self, brain: "Brain", level: int, rng: np.random.Generator) -> Sample:
+    def change(self, brain: Brain, level: int, rng: np.random.Generator) -> Sample:
         from oodometer.corruptions.brain.tumour import grow_tumour
 
         return grow_tumour(brain, (8, 13, 19, 24, 29)[level], rng)
@@ -85,7 +85,7 @@ class Skull(BrainCorruption):
     noise in the air around it; at 4 and 5 its fat is thicker and brighter.
     """
 
-    def change(self, brain: "Brain", level: int, rng: np.random.Generator) -> Sample:
+    def change(self, brain: Brain, level: int, rng: np.random.Generator) -> Sample:
         from oodometer.corruptions.brain.head import add_head
 
         kept, fat = ((0.2, 1.0), (0.5, 1.0), (1.0, 1.0), (1.0, 1.3), (1.0, 1.6))[level]
@@ -100,7 +100,7 @@ class SiteA(BrainCorruption):
     coil brightens the centre. Severity scales all of these, with slices of 3, 4, 5, 6.5 or 8 mm.
     """
 
-    def change(self, brain: "Brain", level: int, rng: np.random.Generator) -> Sample:
+    def change(self, brain: Brain, level: int, rng: np.random.Generator) -> Sample:
         from oodometer.corruptions.brain.sequences import SiteShift, rescan
 
         protocol = SiteShift(csf=0.2, grey=0.1, lesion=0.15, centre=0.15, coil=0.05, noise=0.03)
@@ -115,7 +115,7 @@ class SiteB(BrainCorruption):
     the periphery. Severity scales all of these, with sagittal slices of 1.2, 1.6, 2, 2.5 or 3 mm.
     """
 
-    def change(self, brain: "Brain", level: int, rng: np.random.Generator) -> Sample:
+    def change(self, brain: Brain, level: int, rng: np.random.Generator) -> Sample:
         from oodometer.corruptions.brain.sequences import SiteShift, rescan
 
         protocol = SiteShift(csf=-0.1, grey=-0.1, lesion=-0.15, centre=-0.15, coil=0.08, noise=0.11)

@@ -25,7 +25,7 @@ def as_input_error(path: Path, part: str) -> Iterator[None]:
     """pydicom parses a tag when it is used, so any line of the block may meet damage."""
     try:
         yield
-    except (InputError, MemoryError, ImportError):
+    except InputError, MemoryError, ImportError:
         raise
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or 'truncated or damaged'}") from error
@@ -72,7 +72,7 @@ def numbers(tags: Tags, name: str) -> Array:
     value = tags.get(name)
     try:
         return np.array(() if value is None or value == "" else value, float).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.array([np.nan])
 
 

@@ -49,7 +49,7 @@ def open_page(path: Path) -> Iterator[Any]:
             if not len(ends) or ends.max() > file.filehandle.size:
                 raise InputError(f"{path}: truncated: it ends before its pixels do")
             yield page
-    except (InputError, MemoryError, ImportError):
+    except InputError, MemoryError, ImportError:
         raise
     except Exception as error:  # each codec has errors of its own
         raise InputError(f"{path}: truncated, damaged or unreadable ({error})") from error

@@ -20,7 +20,7 @@ class Grid:
     spacing: tuple[float, ...]
 
     @classmethod
-    def of(cls, sample: Sample) -> "Grid":
+    def of(cls, sample: Sample) -> Grid:
         return cls(sample.image.shape[1:], sample.spacing)
 
     @property
@@ -86,13 +86,15 @@ class Grid:
         )
         return values.numpy().reshape(len(volumes), *positions.shape[1:])
 
-    def interpolate(self, volume: Array, onto: "Grid") -> Array:
+    def interpolate(self, volume: Array, onto: Grid) -> Array:
         """Linear resampling onto another grid with the same centre."""
-        return apply_per_axis(volume, map(interpolation_matrix, onto.axes, self.axes))
+        return apply_per_axis(volume, map(interpolation_matrix, onto.axes, self.axes, strict=True))
 
-    def average(self, volume: Array, onto: "Grid") -> Array:
+    def average(self, volume: Array, onto: Grid) -> Array:
         """Partial volume: the mean over each voxel of a coarser grid with the same centre."""
-        return apply_per_axis(volume, map(averaging_matrix, onto.axes, self.axes, onto.spacing))
+        return apply_per_axis(
+            volume, map(averaging_matrix, onto.axes, self.axes, onto.spacing, strict=True)
+        )
 
 
 def apply_per_axis(volume: Array, matrices: Iterable[Array]) -> Array:

@@ -25,7 +25,7 @@ def sheets_as_text(path: Path, max_bytes: int) -> list[str]:
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
         ):
             return [_as_text(path, sheet) for sheet in book.worksheets] or [""]
-    except (InputError, OSError):
+    except InputError, OSError:
         raise
     except Exception as error:
         raise InputError(f"{path}: damaged, or not an xlsx workbook ({error})") from error

@@ -34,7 +34,7 @@ def _stamp(file: str) -> bytes:
     """A digest that changes whenever the file may have, so that known files need not be opened."""
     try:
         found = os.stat(file)  # noqa: PTH116 (a Path for each of 100,000 files is slow)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return place_of(file)
     return place_of(f"{file}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}")
 
@@ -316,7 +316,7 @@ def _day_of(scan: Scan) -> str:
 def _file_day(file: Path) -> str:
     try:
         return str(date.fromtimestamp(file.stat().st_mtime))
-    except (OSError, ValueError, OverflowError):
+    except OSError, ValueError, OverflowError:
         return str(date.today())
 
 

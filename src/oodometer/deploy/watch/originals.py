@@ -65,7 +65,7 @@ class Originals:
         try:
             image = self._detector.preprocess(scan).image
             heat = self._detector.heat_map(scan) if with_heat and image.ndim > 2 else None
-        except (InputError, OSError):
+        except InputError, OSError:
             return {}
         if image.ndim == 2:
             return {}

@@ -28,7 +28,7 @@ def risk_coverage_plot(
         sets = [source] if source else cell.sets
         for each in standings[:most_methods]:
             cases = failure_cases(board.suite, each.result.arrays, cell.task, sets)
-            risks = list(map(risk_coverage, cases.scores, cases.losses))
+            risks = list(map(risk_coverage, cases.scores, cases.losses, strict=True))
             name = board.display_names(each.record)[1]
             name += " (exposed)" if each.record.track == "exposed" else ""
             curves[name] = np.mean(risks, axis=0)

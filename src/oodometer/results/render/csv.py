@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _BEFORE_FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+\-@])')
 
 
-def to_csv(frame: "pd.DataFrame") -> str:
+def to_csv(frame: pd.DataFrame) -> str:
     """Write a header line and one line for each row, without the frame's index.
 
     Text that a spreadsheet would run gets an apostrophe before it, and control characters are

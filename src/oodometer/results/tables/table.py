@@ -73,7 +73,7 @@ class Table:
         """The rows, with each plain string as a `Cell`."""
         return [[Cell(c) if isinstance(c, str) else c for c in row] for row in self.rows]
 
-    def with_note(self, note: str) -> "Table":
+    def with_note(self, note: str) -> Table:
         """A copy that has one more note at the end."""
         return replace(self, notes=[*self.notes, note])
 
