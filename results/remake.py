@@ -6,13 +6,15 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import tomli_w
 
 import oodometer
 from oodometer.benchmark.submitting.verification import PINS, layout_digest
-from oodometer.benchmark.suite import overall_suites
+from oodometer.benchmark.suite import overall_suites, read_suite
+from oodometer.benchmark.workers import executor
 from oodometer.results.reference import write_reference
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -46,6 +48,13 @@ WITHOUT_TRAINING = {
     "slices": [*OURS, "mahalanobis"],
 }
 
+
+def with_first_recipe(name):
+    """A suite's own methods and `oodometer-v1`, so that they share their forward passes."""
+    suite = read_suite(name).suite
+    return {extractor: [*suite.scorers, "oodometer-v1"] for extractor in suite.extractors}
+
+
 # Each suite's scorers by extractor, beside its own methods. Only its own are on its drift board.
 FURTHER = dict.fromkeys(overall_suites(), OVERALL) | {
     "ultrasound-lesion": {
@@ -54,14 +63,14 @@ FURTHER = dict.fromkeys(overall_suites(), OVERALL) | {
     },
     "brain-tumour": {"unet": ["padim", "mutual-information:over=members"]},
     "xray-drift": {},
-    "quick": {},
+    "quick": with_first_recipe("quick"),
     "cxr-sample": PICTURES,
     "ct-view-sample": PICTURES,
     "organ-ct": PICTURES,
     "zamzmi-ct-sample": {},
     "zamzmi-cxr-sample": {},
     "hippocampus": {"unet": OF_UNET, "ihf:bins=8": ["mahalanobis"]} | WITHOUT_TRAINING,
-    "brain-phantom": WITHOUT_TRAINING,
+    "brain-phantom": with_first_recipe("brain-phantom") | WITHOUT_TRAINING,
     "brain-ms-sample": {},
 }
 # `verify` simulates every stored delay again, so suites that say little about drift store few.
@@ -73,8 +82,9 @@ def python(*arguments):
     subprocess.run([sys.executable, *map(str, arguments)], check=True, cwd=ROOT)
 
 
-def remake(suite):
+def remake(suite, **settings):
     """Run all of a suite's methods, and then remove the results of its earlier versions."""
+    oodometer.tune_process()
     runs = [
         {"extractors": [extractor], "scorers": scorers, "monitors": []}
         for extractor, scorers in FURTHER[suite].items()
@@ -82,20 +92,28 @@ def remake(suite):
     # The suite's own methods come last, and find their forward passes cached.
     for methods in [*runs, {"monitors": FEWER_MONITORS.get(suite)}]:
         print(suite, *methods.get("extractors", ["(its own methods)"]), file=sys.stderr)
-        results = oodometer.run(suite, out=RESULTS, **methods)
+        results = oodometer.run(suite, out=RESULTS, **methods, **settings)
         if results.failures:
-            sys.exit(f"{suite}: {results.failures}")
+            raise RuntimeError(f"{suite}: {results.failures}")
     current = results.boards[0].suite
     for folder in RESULTS.glob(f"{suite}-v[0-9]*"):
         if folder.name != f"{suite}-v{current.version}-{current.fingerprint[:8]}":
             shutil.rmtree(folder)
 
 
-def draw_severity():
+def remake_side_by_side(suites, jobs, device):
+    """Share the processes out among the suites. That is quicker than many threads on one suite."""
+    at_once = min(jobs, len(suites))
+    remake_one = partial(remake, jobs=jobs // at_once, device=device)
+    with executor(at_once, None) as pool:
+        list(pool.map(remake_one, suites) if pool else map(remake_one, suites))
+
+
+def draw_severity(device):
     sweep = {"severity": [1, 2, 3, 4, 5], "seeds": 1, "drift.sources": []}
     with tempfile.TemporaryDirectory() as out:
         methods = {"extractors": ["unet"], "scorers": ["msp", "dum"]}
-        oodometer.run("hippocampus", out=out, overrides=sweep, **methods)
+        oodometer.run("hippocampus", out=out, overrides=sweep, device=device, **methods)
         python("-m", "oodometer", "plot", "severity", out, "--out", "docs/img/severity.png")
 
 
@@ -112,17 +130,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help="run only these suites")
     parser.add_argument("--tables-only", action="store_true", help="run no suite")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
+    parser.add_argument("--device", default="cpu", help="where the networks run")
     arguments = parser.parse_args()
-    oodometer.tune_process()
     if not arguments.tables_only:
-        for name in arguments.suites or FURTHER:
-            remake(name)
+        remake_side_by_side(arguments.suites or list(FURTHER), arguments.jobs, arguments.device)
     if not arguments.suites:
         shutil.rmtree(RESULTS / "_runs", ignore_errors=True)
         write_pins(results := oodometer.leaderboard(RESULTS))
         write_reference(results)
         python("docs/scripts/tables.py")
     if not (arguments.suites or arguments.tables_only):
-        draw_severity()
+        draw_severity(arguments.device)
         for name in ("studies", "ablation", "default_detector", "finite_reference", "replay"):
             python(f"docs/scripts/{name}.py")
