@@ -9,6 +9,9 @@ import pandas as pd
 import torch
 from safetensors.torch import save_model
 
+# MONAI 1.6 can't be imported without this decorator, which torch 2.16 removed.
+vars(torch.jit).setdefault("interface", lambda cls: cls)
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", type=Path, help="a Python file with build()")
 parser.add_argument("images", type=Path, help="a folder from `oodometer export`")

@@ -22,6 +22,7 @@ def digest_in_a_new_process(path):
         "from . import helper",
         "from .helper import x",
         "import package.helper",
+        "lazy from .helper import x",
         "def f():\n    from package import helper",
     ],
 )
@@ -81,6 +82,11 @@ def test_any_change_of_code_changes_the_digest(tmp_path, old, new):
     before, after = digest_of(tmp_path, SOURCE), digest_of(tmp_path, SOURCE.replace(old, new))
     assert before[0] != after[0]
     assert before[1] != after[1]
+
+
+def test_a_digest_is_the_one_that_python_3_11_stored(tmp_path):
+    source = SOURCE + "import os\nfrom math import pi\nclass C(int):\n    x: str = f'{pi!r:>{9}}'"
+    assert digest_of(tmp_path, source)[1].startswith("7503a75a899df9a1")
 
 
 def test_a_docstring_that_the_code_reads_is_covered(tmp_path):

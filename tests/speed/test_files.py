@@ -5,7 +5,6 @@ import pytest
 import timm
 import torch
 from dicom_files import write_dicom
-from monai import data, transforms
 from PIL import Image
 
 from oodometer import Detector
@@ -21,6 +20,8 @@ def detector(real_data):
 
 @pytest.mark.parametrize("kind", ["jpeg", "dicom"])
 def test_scoring_files(kind, detector, versus, real_data, tmp_path):
+    from monai import data, transforms  # after the detector, whose network makes MONAI importable
+
     originals = sorted((real_data / "nih_cxr/originals").glob("*.jpg"))
     files = [tmp_path / f"{n:03}.{'jpg' if kind == 'jpeg' else 'dcm'}" for n in range(FILES)]
     for number, file in enumerate(files):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from monai.inferers import sliding_window_inference
 
 from oodometer.baselines.networks import training, unet
 
@@ -50,6 +49,8 @@ def ours(image):
 
 @torch.inference_mode()
 def peer(image):
+    from monai.inferers import sliding_window_inference
+
     first, *others = map(network, range(MEMBERS))
     image, maps = torch.tensor(image[None]), []
     window = [min(side, WINDOW) for side in image.shape[2:]]

@@ -155,7 +155,8 @@ def _syntax(tree: ast.AST, keep_docstrings: bool) -> str:
                 value = getattr(node, name, None)
                 if isinstance(value, list) and not keep_docstrings:
                     value = [each for each in value if not _is_docstring(each)]
-                if value not in (None, []):
+                # Digests are stored, so a field that Python has added counts only where it is used.
+                if value not in (None, []) and (value or name != "is_lazy"):
                     waiting += [value, name]
         elif isinstance(node, list):
             waiting += ["]", *node]
