@@ -36,9 +36,9 @@ datasets.own = {{ type = "npz", path = "own.npz" }}
 )
 
 
-def write_suite(folder, data, side):
+def write_suite(folder, data, side, count=None):
     """Real CT slices, enlarged. `near` holds other organs, and `far` fundus photographs."""
-    organs, count = np.load(data / "medmnist/organamnist.npz"), TRAIN[side]
+    organs, count = np.load(data / "medmnist/organamnist.npz"), count or TRAIN[side]
     fundus = np.load(data / "medmnist/retinamnist.npz")["train_images"][..., 0]
     slices, is_own = organs["train_images"], organs["train_labels"][:, 0] >= 3
 
@@ -85,11 +85,12 @@ class Peer(Benchmark):
         others = [self.arrays[name]["test_images"] for name in SOURCES]
         return [Pictures(np.r_[own, x], np.repeat([0, -1], [len(own), len(x)])) for x in others]
 
-    def run(self):
-        model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval().requires_grad_(False)
+    def run(self, device="cpu", **weights):
+        model = timm.create_model("resnet18.a1_in1k", **weights or {"pretrained": True})
+        model.eval().requires_grad_(False).to(device)
         encoder = torch.nn.Sequential(*list(model.children())[:-1])
         loading = {"batch_size": 64, "collate_fn": lambda batch: batch}
-        train = extract_features(DataLoader(self.train_set(), **loading), encoder, "cpu")
+        train = extract_features(DataLoader(self.train_set(), **loading), encoder, device)
         of_features = [
             detector.KNN(encoder, k=50),
             detector.NNGuide(encoder, model.fc),
@@ -102,7 +103,7 @@ class Peer(Benchmark):
 
         detectors = [getattr(detector, name)(logits) for name in list(SCORERS.values())[:4]]
         detectors += [each.fit_features(*train) for each in of_features]
-        rows = self.evaluate(detectors, loading, cache=True)
+        rows = self.evaluate(detectors, loading, device=device, cache=True)
         return {(row["Detector"], row["Dataset"]): row["AUROC"] for row in rows}
 
 
