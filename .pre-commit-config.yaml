@@ -5,22 +5,22 @@ repos:
       - id: ruff-check
         name: ruff check
         entry: ruff check --fix --force-exclude
-        language: system
+        language: unsupported
         types: [python]
       - id: ruff-format
         name: ruff format
         entry: ruff format --force-exclude
-        language: system
+        language: unsupported
         types: [python]
       - id: lint-imports
         name: imports point down the layers
         entry: lint-imports
-        language: system
+        language: unsupported
         files: ^src/
         pass_filenames: false
       - id: mypy
         name: mypy
         entry: mypy
-        language: system
+        language: unsupported
         files: ^src/
         pass_filenames: false

@@ -10,13 +10,13 @@ jobs:
   compare:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.15"
       - run: pip install "git+${{ vars.OODOMETER_REPOSITORY }}"
       # Safe to restore from any commit: entries are addressed by code, data and weights.
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         with:
           path: ~/.cache/oodometer
           key: oodometer-${{ github.sha }}
@@ -26,7 +26,7 @@ jobs:
       - if: always()
         run: oodometer compare benchmark/baseline new --out oodometer-junit.xml
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: oodometer
           path: |

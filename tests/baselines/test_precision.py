@@ -11,29 +11,24 @@ import torch
 from oodometer.baselines.networks.precision import full_precision
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-PER_OPERATION = hasattr(torch.backends, "fp32_precision")
 OPERATIONS = ["cuda.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.matmul", "mkldnn.conv"]
 CALLERS = [
     "pass",
     "torch.set_float32_matmul_precision('high')",
     "torch.set_float32_matmul_precision('medium')",
     "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True",
+    "torch.backends.fp32_precision = 'tf32'",
+    "torch.backends.fp32_precision = 'ieee'",
+    "torch.backends.cudnn.fp32_precision = 'tf32'",
+    "torch.backends.cudnn.conv.fp32_precision = 'ieee'",
+    "torch.backends.cuda.matmul.fp32_precision = 'tf32'",
+    "torch.backends.mkldnn.conv.fp32_precision = 'bf16'",
 ]
-if PER_OPERATION:
-    CALLERS += [
-        "torch.backends.fp32_precision = 'tf32'",
-        "torch.backends.fp32_precision = 'ieee'",
-        "torch.backends.cudnn.fp32_precision = 'tf32'",
-        "torch.backends.cudnn.conv.fp32_precision = 'ieee'",
-        "torch.backends.cuda.matmul.fp32_precision = 'tf32'",
-        "torch.backends.mkldnn.conv.fp32_precision = 'bf16'",
-    ]
 
 
 def settings():
     names = ["cudnn.allow_tf32", "cuda.matmul.allow_tf32", "cudnn.benchmark", "cudnn.deterministic"]
-    if PER_OPERATION:
-        names += ["fp32_precision", *(f"{each}.fp32_precision" for each in ["cudnn", *OPERATIONS])]
+    names += ["fp32_precision", *(f"{each}.fp32_precision" for each in ["cudnn", *OPERATIONS])]
     readers = {name: attrgetter(name) for name in names}
     found = {}
     for name, read in (
@@ -48,9 +43,7 @@ def settings():
 
 def is_exact():
     found = settings()
-    if PER_OPERATION:
-        return all(found[f"{each}.fp32_precision"] in ("ieee", "none") for each in OPERATIONS)
-    return found["matmul"] == "highest" and not found["cudnn.allow_tf32"]
+    return all(found[f"{each}.fp32_precision"] in ("ieee", "none") for each in OPERATIONS)
 
 
 def guarded(_):
@@ -65,9 +58,8 @@ def observe(caller, passes):
     with ThreadPoolExecutor(4) as threads:
         exact = all(threads.map(guarded, range(passes)))
     after = [settings()]
-    if PER_OPERATION:  # what was inherited must still be
-        torch.backends.fp32_precision = "none"
-        after.append(settings())
+    torch.backends.fp32_precision = "none"  # what was inherited must still be
+    after.append(settings())
     return exact, after
 
 

@@ -104,3 +104,11 @@ def test_an_entry_point_is_listed_without_import_and_runs(project):
     assert listed["sum"]["parameters"] == [{"name": "power", "type": "float", "default": "1.0"}]
     assert not (project.folder / "imported").exists()
     assert "stats + sum" in command("run", "their-suite", "--scorer", "sum", "--data", ".")
+
+
+@pytest.mark.parametrize("hint", ["Flaot", "np.flaot", "list[Flaot]", "'Flaot'", "missing.Flaot"])
+def test_a_parameter_of_an_unknown_type_is_explained(project, hint):
+    source = SCORER.format(name="a", cls="A").replace("power: float", f"power: {hint}")
+    catalogue.load_file(project.plugin("\n    lazy import missing" + source))
+    with pytest.raises(InputError, match=r"scorer a: the type of a parameter: .*(laot|missing)"):
+        specs.parse("scorer", "a")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from oodometer.data import array_inputs
 from oodometer.data.datasets import manifest
@@ -34,7 +34,6 @@ Dates = Literal["ignored", "if clear", "needed"]
 """Whether the dates in a table are read, and whether an unclear one is an error."""
 LIST_SUFFIXES = (*manifest.SUFFIXES, *array_inputs.SUFFIXES)
 """Of the files that list or hold many images."""
-_T = TypeVar("_T")
 
 
 def paths_in(images: Any) -> list[Path]:
@@ -159,7 +158,7 @@ class Listing:
 
         return self._with_dates(started)
 
-    def _with_dates(self, read: Callable[[bool], _T]) -> _T:
+    def _with_dates[T](self, read: Callable[[bool], T]) -> T:
         if self.dates == "if clear":
             with suppress(InputError):
                 return read(True)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 from oodometer.errors import PLUGIN_ERRORS, InputError, unknown
 from oodometer.hashing import digest
@@ -34,7 +34,6 @@ _BUILT_IN = ("oodometer.baselines", "oodometer.corruptions", "oodometer.data")
 _BUILT_IN_SUITES = Path(__file__).parents[1] / "benchmark" / "suites"
 
 _loaded: dict[tuple[str, str], tuple[PluginEntry, type]] = {}
-_T = TypeVar("_T")
 
 
 def entries(kind: str) -> dict[str, PluginEntry]:
@@ -168,11 +167,11 @@ def _duplicate(entry: PluginEntry, other: PluginEntry) -> InputError:
     )
 
 
-def _register(kind: str, name: str, citation: str) -> Callable[[type[_T]], type[_T]]:
+def _register[T](kind: str, name: str, citation: str) -> Callable[[type[T]], type[T]]:
     if not isinstance(name, str) or not name.strip() or ":" in name:
         raise TypeError(f'write @{kind}("name", citation="..."), with no colon in the name')
 
-    def decorate(cls: type[_T]) -> type[_T]:
+    def decorate(cls: type[T]) -> type[T]:
         if not issubclass(cls, CONTRACTS[kind]):
             raise TypeError(f"{cls.__name__} must subclass oodometer.{CONTRACTS[kind].__name__}")
         if missing := sorted(getattr(cls, "__abstractmethods__", ())):
@@ -208,7 +207,7 @@ def _parameters(cls: Any) -> tuple[Parameter, ...]:
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def dataset(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
+def dataset[T](name: str, *, citation: str = "") -> Callable[[type[T]], type[T]]:
     """Register a `Dataset` subclass.
 
     Args:
@@ -228,7 +227,7 @@ def dataset(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def extractor(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
+def extractor[T](name: str, *, citation: str = "") -> Callable[[type[T]], type[T]]:
     """Register an `Extractor` subclass.
 
     Args:
@@ -248,7 +247,7 @@ def extractor(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def scorer(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
+def scorer[T](name: str, *, citation: str = "") -> Callable[[type[T]], type[T]]:
     """Register a `Scorer` subclass.
 
     Args:
@@ -268,7 +267,7 @@ def scorer(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def corruption(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
+def corruption[T](name: str, *, citation: str = "") -> Callable[[type[T]], type[T]]:
     """Register a `Corruption` subclass.
 
     Args:
@@ -288,7 +287,7 @@ def corruption(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def monitor(name: str, *, citation: str = "") -> Callable[[type[_T]], type[_T]]:
+def monitor[T](name: str, *, citation: str = "") -> Callable[[type[T]], type[T]]:
     """Register a `Monitor` subclass.
 
     Args:

@@ -192,13 +192,17 @@ def _build(
             raise InputError(f"{kind} {name}: {key}: {path}: no such file")
         return f"{path.name}@{_short_digest(path)}"
 
+    try:
+        hints = _type_hints(cls)
+    except (NameError, AttributeError, ImportError) as error:  # annotations are evaluated only now
+        raise InputError(f"{kind} {name}: the type of a parameter: {error}") from error
     values, parameters, shown = {}, {}, {}
     for key, field in fields.items():
         default = field.default_factory() if callable(field.default_factory) else field.default
         default = defaults.get(key, default)
         if key not in given and default is dataclasses.MISSING:
             raise InputError(f"{kind} {name}: the parameter {key!r} is required")
-        hint = _type_hints(cls)[key]
+        hint = hints[key]
         adapter = TypeAdapter(hint)
         try:
             value = adapter.validate_python(parse_value(given.get(key, default), hint))

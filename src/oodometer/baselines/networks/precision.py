@@ -38,7 +38,6 @@ def full_precision(cudnn_may_round: bool = False) -> Iterator[None]:
 def _apply(cudnn_may_round: bool) -> None:
     backends: Any = torch.backends
     on_gpu = torch.cuda.is_initialized()
-    per_operation = hasattr(backends, "fp32_precision")  # from torch 2.9
     if on_gpu:
         _set(backends.cudnn, "deterministic", True)
         _set(backends.cudnn, "benchmark", False)
@@ -46,16 +45,11 @@ def _apply(cudnn_may_round: bool) -> None:
     # Torch refuses to read the older setting once the newer ones contradict it.
     with suppress(RuntimeError):
         if (asked := torch.get_float32_matmul_precision()) != "highest":
-            if per_operation:  # restoring the older setting overwrites this one
-                matmul = backends.mkldnn.matmul
-                _restore.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+            matmul = backends.mkldnn.matmul  # restoring the older setting overwrites this one
+            _restore.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
             _restore.callback(torch.set_float32_matmul_precision, asked)
             torch.set_float32_matmul_precision("highest")
 
-    if not per_operation:
-        if on_gpu and not cudnn_may_round:
-            _set(backends.cudnn, "allow_tf32", False)
-        return
     operations = [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
     if on_gpu:
         operations.append(backends.cuda.matmul)

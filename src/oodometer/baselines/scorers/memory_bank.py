@@ -87,7 +87,8 @@ class MemoryBankScorer(PatchScorer):
 def _main_axes(bank: Array) -> Array:
     """A few axes `[C, A]` near the bank's principal ones. They decide speed, and never a score."""
     centred = bank - bank.mean(axis=0)
-    axes = np.random.default_rng(0).standard_normal((bank.shape[1], _ROUGH_CHANNELS), np.float32)
+    rng = np.random.default_rng(0)
+    axes: Array = rng.standard_normal((bank.shape[1], _ROUGH_CHANNELS), np.float32)
     for _ in range(3):
         axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
     return axes
