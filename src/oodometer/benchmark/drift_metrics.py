@@ -29,10 +29,16 @@ class DriftCalculator:
     """Computes the drift figures of methods on one suite, through the cache if it is given one."""
 
     def __init__(
-        self, suite: SuiteInfo, seed: int, cache: Cache | None = None, raise_errors: bool = False
+        self,
+        suite: SuiteInfo,
+        seed: int,
+        cache: Cache | None = None,
+        raise_errors: bool = False,
+        format_1: bool = False,
     ) -> None:
         self.suite, self.seed, self._cache, self._raise_errors = suite, seed, cache, raise_errors
-        self._code = code_digest(Path(__file__))
+        self._format_1 = format_1
+        self._code = cache and code_digest(Path(__file__))
 
     def of(self, arrays: State, monitors: Sequence[Spec]) -> tuple[list[DriftCell], dict[str, str]]:
         """The cells that follow from a result's arrays, and why each monitor that failed did."""
@@ -58,7 +64,9 @@ class DriftCalculator:
                     if scenario.baseline or scenario.sites > 1 or monitor.create().reads_features:
                         cells += self._image_cells(of_images, name, monitor)
                     else:
-                        experiment = Experiment(monitor.create, scenario, *settings)
+                        experiment = Experiment(
+                            monitor.create, scenario, *settings, draw_all=self._format_1
+                        )
                         cells += self._cells(experiment, name, monitor, first_seed)
             except OSError:
                 raise
@@ -100,9 +108,7 @@ class DriftCalculator:
             return CacheEntry({}, experiment.false_alarms(calibration, negatives))
 
         def delay(positives: Pool) -> CacheEntry:
-            study = experiment.study(negatives, positives)
-            figures, resampled = study.delay(experiment.arl0)
-            return _entry(figures, resampled, list(map(study.rough_delay, CURVE_ARL0S)))
+            return _entry(*experiment.measure(negatives, positives, CURVE_ARL0S))
 
         shared = monitor.key, negatives.scores
         # False alarms depend on a scenario through the size of its days alone.
@@ -115,8 +121,10 @@ class DriftCalculator:
             yield DriftCell(monitor=monitor.label, scenario=scenario, source=source, **found)
 
     def _cached(self, compute: Callable[[], CacheEntry], *inputs: object) -> CacheEntry:
-        key = digest("drift figures", self._code, self.suite.identity, self.seed, inputs)
-        return self._cache.fetch(key, compute) if self._cache else compute()
+        if not self._cache:
+            return compute()
+        settings = self._code, self.suite.identity, self.seed, self._format_1
+        return self._cache.fetch(digest("drift figures", settings, inputs), compute)
 
 
 def _entry(

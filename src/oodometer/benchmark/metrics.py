@@ -81,13 +81,13 @@ class MetricCalculator:
         seed: int,
         cache: Cache | None = None,
         *,
-        seed_spread: bool = True,
+        format_1: bool = False,
         raise_errors: bool = False,
     ) -> None:
         self.suite, self.seed, self._cache = suite, seed, cache
-        self._seed_spread = seed_spread
-        self._drift = DriftCalculator(suite, seed, cache, raise_errors)
-        self._code = code_digest(Path(__file__))
+        self._seed_spread = not format_1
+        self._drift = DriftCalculator(suite, seed, cache, raise_errors, format_1)
+        self._code = cache and code_digest(Path(__file__))
 
     def of(
         self, arrays: State, monitors: Sequence[Spec], subgroups: Sequence[Subgroup] = ()
@@ -195,7 +195,9 @@ class MetricCalculator:
         )
 
     def _cached(self, compute: Callable[[], CacheEntry], *inputs: object) -> CacheEntry:
+        if not self._cache:
+            return compute()
         key = digest(
             "figures", self._code, self.suite.identity, self.seed, self._seed_spread, inputs
         )
-        return self._cache.fetch(key, compute) if self._cache else compute()
+        return self._cache.fetch(key, compute)

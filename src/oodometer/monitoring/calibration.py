@@ -5,7 +5,8 @@ length at threshold h is one more than the days on which its running maximum was
 counting the days spent at each level gives the ARL of every threshold at once.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,17 +14,19 @@ from oodometer.monitoring.streams import MAX_DAYS, Streams, run_lengths
 from oodometer.registry import Array
 
 _BISECTIONS = 8
+_FEW_STREAMS = 400
 
 
-def calibrate(streams: Streams, arl0: float, cap: int = MAX_DAYS) -> tuple[Array, Array]:
-    """Find each group's laxest threshold whose ARL is at least `arl0`, and that ARL."""
+def calibrate(streams: Streams, arl0: float | Array, cap: int = MAX_DAYS) -> tuple[Array, Array]:
+    """Find each group's laxest threshold whose ARL is at least its `arl0`, and that ARL."""
     groups = len(streams.counts)
+    targets = np.broadcast_to(arl0, groups)
     levels, spans = [np.empty(0)] * groups, [np.empty(0, dtype=int)] * groups
     thresholds, achieved = np.full(groups, np.inf), np.zeros(groups)
     highest = np.full(len(streams.group), -np.inf)
     while len(streams.group) and streams.day < cap - 1:
-        statistics = streams.advance(min(max(256, streams.day // 2), cap - 1 - streams.day))
-        stream, level, _, span = _days_at_each_maximum(statistics, highest)
+        blocks = streams.blocks(min(max(256, streams.day // 2), cap - 1 - streams.day))
+        stream, level, _, span = _days_at_each_maximum(blocks, highest)
         ends = np.searchsorted(streams.group[stream], np.arange(groups + 1))
         for group in np.flatnonzero(np.diff(ends)):
             own = slice(ends[group], ends[group + 1])
@@ -33,7 +36,7 @@ def calibrate(streams: Streams, arl0: float, cap: int = MAX_DAYS) -> tuple[Array
             spans[group] = np.bincount(inverse, np.concatenate([spans[group], span[own]]))
             # Unfinished streams make these ARLs too low, so the threshold can only come down.
             arls = 1 + np.cumsum(spans[group]) / streams.counts[group]
-            if (first := np.searchsorted(arls, arl0)) < len(arls):
+            if (first := np.searchsorted(arls, targets[group])) < len(arls):
                 levels[group], spans[group] = levels[group][: first + 2], spans[group][: first + 2]
                 # Midway to the next level, so that a discrete statistic never sits on the edge.
                 thresholds[group], achieved[group] = levels[group][first:].mean(), arls[first]
@@ -60,7 +63,7 @@ def calibrate_censored(
         The thresholds and the ARLs that they reach, both as `[groups, targets]`.
     """
     days, settled = len(statistics), len(statistics) // 4
-    stream, levels, first, span = _days_at_each_maximum(statistics, np.full(sum(counts), -np.inf))
+    stream, levels, first, span = _days_at_each_maximum([statistics], np.full(sum(counts), -np.inf))
     end = first + span
     # At any threshold from its level up, a stretch adds its days to these four totals.
     quiet_late = np.maximum(0, end - np.maximum(first, settled))
@@ -106,18 +109,35 @@ def _reaches(streams: Streams, arl0: float) -> Array:
     return days >= needed
 
 
-def _days_at_each_maximum(statistics: Array, highest: Array) -> tuple[Array, Array, Array, Array]:
+def _days_at_each_maximum(
+    blocks: Iterable[Array], highest: Array
+) -> tuple[Array, Array, Array, Array]:
     """Find how long each stream's running maximum stays at each level, and update `highest`.
 
     Returns the stream, the level, the first day and the number of days of each such stretch.
     """
-    days = len(statistics)
-    starts = np.empty(statistics.shape, dtype=bool)
-    for day, values in enumerate(statistics):
-        np.greater(values, highest, out=starts[day])
-        np.maximum(values, highest, out=highest)
-        if day == 0:
-            values[:], starts[0] = highest, True
-    flat = np.flatnonzero(starts.T)
-    stream, day_of_run = np.divmod(flat, days)
-    return stream, statistics[day_of_run, stream], day_of_run, np.diff(flat, append=starts.size)
+    days, found = 0, []
+    for statistics in blocks:
+        if days == 0:
+            np.maximum(highest, statistics[0], out=highest)
+            found.append((np.arange(len(highest)), np.zeros(len(highest), int), highest.copy()))
+        # After the first weeks, most streams set no record in a block.
+        rising = np.flatnonzero(statistics.max(axis=0) > highest)
+        maxima = _running_maxima(highest[rising], statistics.take(rising, axis=1))
+        column, day = np.divmod(np.flatnonzero((maxima[1:] > maxima[:-1]).T), len(statistics))
+        found.append((rising[column], days + day, maxima[day + 1, column]))
+        highest[rising], days = maxima[-1], days + len(statistics)
+    stream, first, level = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(stream, kind="stable")
+    stream, first, level = stream[order], first[order], level[order]
+    return stream, level, first, np.diff(stream * days + first, append=len(highest) * days)
+
+
+def _running_maxima(before: Array, statistics: Array) -> Array:
+    """Each stream's highest statistic before the first day, and then after each day."""
+    maxima = np.vstack([before, statistics])
+    if len(before) < _FEW_STREAMS:
+        return np.maximum.accumulate(maxima)
+    for previous, values in pairwise(maxima):  # on many streams, `accumulate` is slower than this
+        np.maximum(previous, values, out=values)
+    return maxima

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from oodometer.baselines.monitors.batch_mean import MeanMonitor
 from oodometer.registry import Array, Monitor
 
 _BLOCK_VALUES = 2**16
@@ -11,6 +12,18 @@ _BLOCK_VALUES = 2**16
 def adds_up(monitor: Monitor) -> bool:
     """Whether the monitor's summary of a batch is the sum of its per-image values."""
     return type(monitor).summarise is Monitor.summarise
+
+
+def needs_only_totals(monitor: Monitor) -> bool:
+    """Whether the monitor's summary of a batch follows from the sum of its per-image values."""
+    return adds_up(monitor) or type(monitor).summarise is MeanMonitor.summarise
+
+
+def summaries_of_totals(monitor: Monitor, totals: Array, size: int) -> Array:
+    """Summarise days of `size` images, for a monitor that `needs_only_totals`."""
+    if isinstance(monitor, MeanMonitor):
+        return monitor.summarise_means(totals / size, size)
+    return totals
 
 
 def summaries(monitor: Monitor, values: Array, days: Array) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 from oodometer.hashing import derive_rng
 from oodometer.monitoring.calibration import calibrate_censored, search
 from oodometer.monitoring.days import summaries
-from oodometer.monitoring.drift import WINDOW_DAYS, Days, share_in_window
+from oodometer.monitoring.drift import WINDOW_DAYS, share_in_window
 from oodometer.monitoring.images import Images
 from oodometer.monitoring.scenarios import Scenario, draw_days, layout
 from oodometer.monitoring.streams import MAX_DAYS, Streams, run_lengths
@@ -27,6 +27,17 @@ _BASELINE_ROWS = 4096
 _DAYS, _RESAMPLE_STRIDE = 16_000, 8
 _RESAMPLE_STREAMS, _CURVE_STREAMS = 50, 100
 _drawn_days = lru_cache(maxsize=8)(draw_days)
+
+
+@dataclass(frozen=True)
+class Days:
+    """Fitted monitors, each with a table of simulated days, as that monitor summarises them.
+
+    The first is for the data as it is, and each of the others for one resample of the patients.
+    """
+
+    monitors: Sequence[Monitor]
+    tables: Sequence[Array]
 
 
 @dataclass(frozen=True)

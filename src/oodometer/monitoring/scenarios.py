@@ -90,10 +90,10 @@ def layout(weights: Array, length: int = QUANTILES) -> Array:
     return np.repeat(np.arange(len(weights), dtype=np.int32), np.diff(edges, prepend=0))
 
 
-def quantiles(scores: Array, weights: Array) -> Array:
-    """Lay weighted scores out as `QUANTILES` equally likely values."""
+def quantiles(scores: Array, weights: Array, length: int = QUANTILES) -> Array:
+    """Lay weighted scores out as `length` equally likely values."""
     order = np.argsort(scores, kind="stable")
-    return scores[order].take(layout(weights[order]))
+    return scores[order].take(layout(weights[order], length))
 
 
 def draw_days(
@@ -109,16 +109,20 @@ def draw_days(
         rng = derive_rng(seed, "days", size)
         count = days // len(sizes)
         indices = rng.integers(QUANTILES, size=(count, size), dtype=np.int32)
-        low, high = np.linspace(first, last, count).T
-        spare = _SPARE_COUNTS if first == last else 1
-        order = rng.permutation(count)
-        oods = rng.binomial(size, low + (high - low) * rng.random((spare, count))).ravel()
-        if spare > 1:
-            # Rare days with many OOD images decide the threshold, so they are stratified.
-            oods = np.sort(oods)[spare // 2 :: spare][order]
+        oods = ood_counts(first, last, size, count, rng)
         indices[np.arange(size) < oods[:, None]] += QUANTILES
         drawn.append(indices)
     return drawn
+
+
+def ood_counts(first: Range, last: Range, size: int, days: int, rng: np.random.Generator) -> Array:
+    """How many of each day's `size` images are OOD."""
+    low, high = np.linspace(first, last, days).T
+    spare = _SPARE_COUNTS if first == last else 1
+    order = rng.permutation(days)
+    oods = rng.binomial(size, low + (high - low) * rng.random((spare, days))).ravel()
+    # Rare days with many OOD images decide the threshold, so they are stratified.
+    return np.sort(oods)[spare // 2 :: spare][order] if spare > 1 else oods
 
 
 cached_days = lru_cache(maxsize=4)(draw_days)

@@ -1,5 +1,6 @@
 """What the charts of the batch mean share."""
 
+from abc import abstractmethod
 from typing import Literal
 
 import numpy as np
@@ -7,7 +8,18 @@ import numpy as np
 from oodometer.registry import Array, Monitor
 
 
-class BatchMeanMonitor(Monitor):
+class MeanMonitor(Monitor):
+    """Needs only the mean of a batch's per-image values, which is quick to simulate."""
+
+    def summarise(self, batches: Array) -> Array:
+        return self.summarise_means(batches.mean(axis=1), batches.shape[1])
+
+    @abstractmethod
+    def summarise_means(self, means: Array, size: int) -> Array:
+        """As `summarise`, from the means of batches of `size` images."""
+
+
+class BatchMeanMonitor(MeanMonitor):
     """Summarises a batch by its mean, in standard errors above the baseline."""
 
     sides: Literal["upper", "both"] = "upper"
@@ -20,8 +32,8 @@ class BatchMeanMonitor(Monitor):
     def fit_normal(self, mean: float, sd: float) -> None:
         self.mean, self.sd = mean, sd
 
-    def summarise(self, batches: Array) -> Array:
-        return (batches.mean(axis=1) - self.mean) * (np.sqrt(batches.shape[1]) / self.sd)
+    def summarise_means(self, means: Array, size: int) -> Array:
+        return np.asarray((means - self.mean) * (np.sqrt(size) / self.sd))
 
     def by_side(self, values: Array) -> Array:
         """`[streams, sides]`: the values, and for a two-sided chart their mirror image."""

@@ -6,8 +6,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from oodometer.baselines.monitors.batch_mean import MeanMonitor
 from oodometer.baselines.monitors.likelihood_ratio import LikelihoodRatioCusum
-from oodometer.registry import Array, Monitor, State, monitor
+from oodometer.registry import Array, State, monitor
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -19,7 +20,7 @@ def flag_threshold(scores: Array, level: float) -> tuple[float, float]:
 
 
 @monitor("p-chart", citation="Montgomery 2019, Introduction to Statistical Quality Control")
-class PChart(Monitor):
+class PChart(MeanMonitor):
     """Alarms when a batch's share of flagged images is `limit` σ high.
 
     An image is flagged if its score is above all but a share `level` of the baseline's.
@@ -36,9 +37,8 @@ class PChart(Monitor):
     def per_image(self, scores: Array) -> Array:
         return (scores > self.flag_above).astype(float)
 
-    def summarise(self, batches: Array) -> Array:
-        error = np.sqrt(self.share * (1 - self.share) / batches.shape[1])
-        return (batches.mean(axis=1) - self.share) / error
+    def summarise_means(self, means: Array, size: int) -> Array:
+        return np.asarray((means - self.share) / np.sqrt(self.share * (1 - self.share) / size))
 
     def step(self, state: State, summaries: Array) -> Array:
         return summaries

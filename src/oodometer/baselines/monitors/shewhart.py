@@ -35,7 +35,9 @@ class Shewhart(BatchMeanMonitor):
 
     def step(self, state: State, summaries: Array) -> Array:
         statistics = self.by_side(summaries)
-        recent = np.concatenate([statistics[..., None], state["recent"][..., :-1]], axis=2)
+        recent = statistics[..., None]
+        if self.rules:
+            recent = np.concatenate([recent, state["recent"][..., :-1]], axis=2)
         state["recent"] = recent
         for count, window, factor, offset in (RULES[rule] for rule in self.rules):
             reached = np.sort(recent[..., :window], axis=2)[..., -count]

@@ -57,6 +57,8 @@ def first_difference(stated: object, found: object) -> str:
 
 
 def _differences(stated: object, found: object, where: str) -> Iterator[str]:
+    if stated == found:
+        return
     if isinstance(stated, list) and isinstance(found, list):
         stated, found = dict(enumerate(stated)), dict(enumerate(found))
     if isinstance(stated, dict) and isinstance(found, dict):

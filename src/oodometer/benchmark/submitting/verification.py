@@ -250,9 +250,9 @@ class _Verifier:
         return self._specs[key]
 
     def _calculator(self, record: MethodRecord) -> MetricCalculator:
-        key = record.suite.model_dump_json(exclude={"ceilings"}), record.seed, record.seed_spread
+        key = record.suite.model_dump_json(exclude={"ceilings"}), record.seed, record.is_format_1
         if key not in self._calculators:
-            calculator = MetricCalculator(record.suite, record.seed, seed_spread=record.seed_spread)
+            calculator = MetricCalculator(record.suite, record.seed, format_1=record.is_format_1)
             self._calculators[key] = calculator
         return self._calculators[key]
 

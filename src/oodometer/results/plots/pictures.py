@@ -1,6 +1,7 @@
 """Chooses and computes what each plot of stored results shows. `drawing` draws it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -112,8 +113,9 @@ def _suite_plot(
             spec.create, scenarios[scenario], result.bootstrap, seed=result.record.seed
         )
         negatives, positives = (result.pool(name).of_seed(0) for name in ("id", source))
-        study = experiment.study(negatives, positives)
-        curves[spec.label] = [study.delay(arl0)[0] for arl0 in ARL0S]
+        curves[spec.label] = [
+            replace(experiment, arl0=arl0).delay(negatives, positives) for arl0 in ARL0S
+        ]
     return drawing.delay_curves(title, curves)
 
 
