@@ -28,6 +28,7 @@ VARIANTS = {
     "without the peaks": (("peaks",), WEIGHTS),
     "without the textures": (("fine-texture", "texture"), WEIGHTS),
     "without the intensity": (("intensity",), WEIGHTS),
+    "without the edges": (("edges",), WEIGHTS),
     "without the layout": (("layout",), WEIGHTS),
     "without the local view": (("local",), WEIGHTS),
     "without the noise views": (("grain", "lines", "bands"), WEIGHTS),

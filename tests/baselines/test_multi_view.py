@@ -122,6 +122,38 @@ def test_saving_again_moves_the_grain_far_less_than_noise_does(corruption):
     assert 0 < by_saving < by_noise / 10
 
 
+def ghosted_and_blurred(evidence):
+    ghosted = 0.7 * evidence.images + 0.3 * np.roll(evidence.images, 20, axis=3)
+    evidence.images = ndimage.gaussian_filter1d(ghosted, 2, axis=2)
+
+
+def striped(evidence):
+    evidence.images += 0.03 * np.sin(2.5 * np.arange(evidence.images.shape[3]))
+
+
+@pytest.mark.parametrize(("view", "artefact"), [("lines", ghosted_and_blurred), ("bands", striped)])
+def test_a_spectrum_view_is_surprised_by_an_artefact_but_not_by_a_jpeg(view, artefact):
+    save, rng = specs.parse("corruption", "jpeg").create(), np.random.default_rng(0)
+
+    def saved(evidence):
+        samples = (Sample(each, (1.0, 1.0), bounded=True) for each in evidence.images)
+        evidence.images = np.stack([save(each, 3, rng).image for each in samples])
+
+    scorer = fitted(PICTURE, f"oodometer:views={view}")
+    by_jpeg, by_artefact = (
+        np.median(scorer.explain(seen(30, PICTURE, 1, change))["noise or sharpness"])
+        for change in (saved, artefact)
+    )
+    assert by_jpeg < -np.log(0.2) and by_artefact > -np.log(0.05)
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_the_edges_of_a_ramp_point_the_way_that_it_brightens(turns):
+    ramp = np.rot90(np.tile(np.linspace(0, 1, 48, dtype=np.float32), (48, 1)), -turns)
+    edges = views.of_pixels(ramp[None, None])["edges"].reshape(16, 8)
+    assert set(edges.argmax(axis=1)) == {2 * turns}
+
+
 def test_the_grain_of_white_noise_is_its_variance():
     noise = np.random.default_rng(0).normal(0.5, 0.1, (1, 1, 400, 400)).clip(0, 1)
     medians = np.exp(grain(noise)).reshape(3, -1)[1]
@@ -165,7 +197,14 @@ def test_a_small_far_group_is_junk_and_a_large_one_is_not(alike, is_junk):
     points = np.random.default_rng(0).normal(size=(300, 20))
     points[:alike, 0] += 25
     expected = (np.arange(300) < alike) & is_junk
-    assert np.array_equal(find_junk([points], np.arange(300) % 4, "cpu"), expected)
+    assert np.array_equal(find_junk([[points]], np.arange(300) % 4, "cpu"), expected)
+
+
+def test_junk_that_shows_in_one_view_alone_is_found():
+    blind, telling = np.random.default_rng(0).normal(size=(2, 300, 20))
+    telling[:9, 0] += 25
+    found = find_junk([[blind], [telling], [0 * blind]], np.arange(300) % 4, "cpu")
+    assert np.array_equal(found, np.arange(300) < 9)
 
 
 def test_junk_in_the_reference_does_not_make_its_like_normal():
@@ -195,6 +234,15 @@ def test_the_consensus_is_calibrated_and_finds_what_no_single_view_does():
     scores = np.r_[combination.score(calm), combination.score(shifted)]
     best_possible = stats.norm.cdf(np.sqrt(len(names) / 2))
     assert roc_auc_score(np.repeat([0, 1], 1000), scores) == pytest.approx(best_possible, abs=0.02)
+
+
+def test_among_surely_unusual_images_the_consensus_sets_the_order():
+    rng, names = np.random.default_rng(0), list("abcd")
+    held = {name: rng.lognormal(0, 0.1, 1000) for name in [*names, "noise"]}
+    # The first image is far noisier, and the second has also changed a little in every view.
+    distances = dict.fromkeys(names, np.array([1.0, 1.2])) | {"noise": np.array([3.0, 2.0])}
+    scores = Combination(held, names, dict.fromkeys(held, 0.1)).score(distances)
+    assert scores[1] > scores[0] > 8
 
 
 def test_near_copies_within_a_patient_do_not_make_new_patients_surprising():

@@ -9,15 +9,17 @@ from oodometer.baselines.view_distances import log_distances
 from oodometer.registry import Array, State
 
 # Past this surprise, single views count only logarithmically.
-_SURELY_UNUSUAL = 12.0
+_SURELY_UNUSUAL = 8.0
+_CONSENSUS_SHARE = 0.25
 
 
 class Combination:
     """A weighted soft maximum of the surprise of the views' consensus, and of each view alone.
 
     The consensus finds a faint shift that shows a little in many views. A single view finds a
-    fault that only it can see. Among images that are surely unusual, the consensus sets the
-    order, since a change in many views is the likelier to make a model fail.
+    fault that only it can see. A share of the consensus is added to the single views, so that
+    it sets the order among images that are surely unusual: a change in many views is the likelier
+    to make a model fail.
 
     Args:
         held_out: Each view's distances of the same held-out reference images.
@@ -42,7 +44,8 @@ class Combination:
         weighted = [each + np.log(self.weights[n]) for n, each in self.surprises(distances).items()]
         alone = np.logaddexp.reduce(weighted, axis=0)
         alone = np.minimum(alone, _SURELY_UNUSUAL) + np.log1p((alone - _SURELY_UNUSUAL).clip(0))
-        return np.logaddexp(self.consensus_scale(self._consensus(distances)), alone)
+        consensus = self.consensus_scale(self._consensus(distances))
+        return np.logaddexp(consensus, alone + _CONSENSUS_SHARE * consensus)
 
     def _consensus(self, distances: State) -> Array:
         logs, usual = self._logs(distances), self.usual

@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 
 from oodometer.baselines.numerics import one_blas_thread
+from oodometer.corruptions.harmless import through_jpeg
 from oodometer.registry import Array
 
 _BANDS_PER_AXIS = {2: 6, 3: 4}
@@ -12,19 +13,17 @@ _POWER_FLOOR = 1e-6
 # About the steps, in grey levels of 255, to which a JPEG of quality 75 rounds these frequencies.
 _JPEG_FREQUENCIES, _JPEG_STEPS = (0.1, 0.2, 0.3, 0.42, 0.6), (6, 9, 15, 30, 50)
 _JPEG_ERROR_PER_STEP = 0.2
+_COPY_QUALITY = 80
 _TILE_SIDE, _MAX_TILES_PER_SIDE = 32, 12
 _RING_EDGES = 0.045, 0.09, 0.13, 0.18, 0.25, 0.35, 0.5  # in cycles per pixel
 
 
-def lines_and_bands(images: Array, beyond_jpeg: bool = False) -> tuple[Array, Array]:
+def lines_and_bands(images: Array) -> tuple[Array, Array]:
     """Two summaries of `[N, C, *spatial]`, which don't depend on brightness or contrast.
 
     Lines are the mean log power at each frequency of each axis: ghosts, motion and resampling
     weaken whole lines of k-space. Bands are the log of the mean power in a coarse grid of
     frequencies, with and without a Hann window: noise and stripes add power.
-
-    With `beyond_jpeg`, a picture's power counts only where it exceeds the error of a good JPEG.
-    Contrast then matters, since that error doesn't depend on it.
     """
     axes = tuple(range(1, images.ndim - 1))
     grey = images.mean(axis=1, dtype=np.float32)
@@ -32,13 +31,8 @@ def lines_and_bands(images: Array, beyond_jpeg: bool = False) -> tuple[Array, Ar
     sd = np.sqrt(np.square(grey).mean(axes, keepdims=True))
     grey /= np.where(sd > 0, sd, 1)
     shape = grey.shape[1:]
-    window = _hann(shape)
     with one_blas_thread():
-        plain, windowed = _power(grey), _power(grey * window)
-        if beyond_jpeg:
-            floor = _jpeg_error(_radii(shape)) * np.square(_white(images) / np.where(sd > 0, sd, 1))
-            plain += floor
-            windowed += floor * np.square(window).mean()
+        plain, windowed = _power(grey), _power(grey * _hann(shape))
         bands = [np.log(_banded(each, shape) + _POWER_FLOOR) for each in (plain, windowed)]
     logs = np.log(np.add(plain, _POWER_FLOOR, out=plain), out=plain)
     lines = [logs.mean(tuple({*axes} - {axis})) for axis in axes]
@@ -53,6 +47,7 @@ def grain(pictures: Array) -> Array:
 
     Small tiles are spread over each picture, and their power is averaged in rings of frequency.
     The quartiles over the tiles tell smooth regions from busy ones, and ignore burnt-in text.
+    Power counts only where it exceeds the error of a good JPEG.
     """
     side = min(_TILE_SIDE, *pictures.shape[2:])
     rows, columns = (_tile_places(length, side) for length in pictures.shape[2:])
@@ -67,6 +62,15 @@ def grain(pictures: Array) -> Array:
     with one_blas_thread():
         rings = np.log(power @ (members / members.sum(axis=0)))
     return np.hstack([*np.quantile(rings, [0.25, 0.5, 0.75], axis=1)], dtype=np.float32)
+
+
+def jpeg_copies(pictures: Array) -> Array:
+    """Grey copies `[N, 1, rows, columns]` of pictures, as a good JPEG would give them back."""
+    grey = pictures.mean(axis=1, dtype=np.float32)
+    levels = np.rint((grey - grey.min(axis=(1, 2), keepdims=True)) / _white(pictures) * 255)
+    return np.stack([through_jpeg(each, _COPY_QUALITY) for each in levels.astype(np.uint8)])[
+        :, None
+    ]
 
 
 def _tile_places(length: int, side: int) -> Array:

@@ -11,12 +11,15 @@ import numpy as np
 from oodometer.baselines.columns import LayerReader
 from oodometer.baselines.numerics import fewer_channels, one_blas_thread, unit_rows
 from oodometer.baselines.resampling import along_axes, local_mean, resizing
-from oodometer.baselines.spectra import grain, lines_and_bands
+from oodometer.baselines.spectra import grain, jpeg_copies, lines_and_bands
 from oodometer.registry import Array, State
 
 _MAX_LAYERS, _MAX_WIDTH = 4, 512
 _TEXTURE_CHANNELS, _PATCH_CHANNELS, _MAX_PATCH_VALUES = 64, 256, 2**18
 _QUANTILES, _INTENSITY_PIXELS, _SPECTRUM_SIDE = 16, 4096, 256
+_EDGE_SIDE, _EDGE_CELLS, _EDGE_DIRECTIONS = 32, 4, 8
+AS_JPEG = "-as-jpeg"
+"""Ends the name of a view that was taken of a JPEG copy of the picture."""
 
 
 def evenly_spaced(names: list[str]) -> list[str]:
@@ -61,11 +64,12 @@ def of_maps(maps: Sequence[Array]) -> State:
 def of_pixels(images: Array) -> State:
     """The views of pictures or volumes `[N, C, *spatial]` that need no network."""
     views = {"intensity": _quantiles(images)}
-    if are_pictures := images.ndim == 4:
-        views["grain"] = grain(images)
+    if images.ndim == 4:
+        views |= {"grain": grain(images), "edges": _edges(images)}
         top, left = (max(side - _SPECTRUM_SIDE, 0) // 2 for side in images.shape[2:])
         images = images[:, :, top : top + _SPECTRUM_SIDE, left : left + _SPECTRUM_SIDE]
-    views["lines"], views["bands"] = lines_and_bands(images, beyond_jpeg=are_pictures)
+        views[f"lines{AS_JPEG}"], views[f"bands{AS_JPEG}"] = lines_and_bands(jpeg_copies(images))
+    views["lines"], views["bands"] = lines_and_bands(images)
     return views
 
 
@@ -112,6 +116,20 @@ def _patches(maps: Sequence[Array]) -> Array:
         rows = fewer_channels(_roots(smooth).reshape(-1, each.shape[-1]), _PATCH_CHANNELS)
         parts.append(unit_rows(rows))
     return np.hstack(parts, dtype=np.float16).reshape(len(maps[0]), *grid, width)
+
+
+def _edges(pictures: Array) -> Array:
+    """A coarse histogram of oriented gradients: how strongly each part brightens in each way."""
+    with one_blas_thread():
+        small = _no_finer_than([_EDGE_SIDE] * 2, pictures.mean(axis=1, dtype=np.float32)[..., None])
+        padded = np.pad(small, [(0, 0), (1, 1), (1, 1), (0, 0)], "edge")
+        down = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
+        right = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
+        angles = np.linspace(0, 2 * np.pi, _EDGE_DIRECTIONS, endpoint=False, dtype=np.float32)
+        # The fourth power leaves a gradient to the two or three directions nearest its own.
+        shares = np.square(np.square(np.cos(np.arctan2(down, right) - angles).clip(0)))
+        cells = _no_finer_than([_EDGE_CELLS] * 2, np.hypot(down, right) * shares)
+    return unit_rows(_roots(cells).reshape(len(cells), -1))
 
 
 def _quantiles(images: Array) -> Array:

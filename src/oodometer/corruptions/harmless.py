@@ -48,7 +48,7 @@ class Jpeg(SavedAgain):
     def save_and_read(self, image: Array, level: int) -> Array:
         pixels = np.moveaxis(np.rint(image * 255).astype(np.uint8), 0, -1)
         pictures = [pixels] if len(image) == 3 else list(np.moveaxis(pixels, -1, 0))
-        decoded = [_through_jpeg(picture, JPEG_QUALITIES[level]) for picture in pictures]
+        decoded = [through_jpeg(picture, JPEG_QUALITIES[level]) for picture in pictures]
         return np.moveaxis(np.dstack(decoded), -1, 0) / np.float32(255)
 
 
@@ -61,7 +61,8 @@ class BitDepth(SavedAgain):
         return np.rint(image * white) / white
 
 
-def _through_jpeg(pixels: Array, quality: int) -> Array:
+def through_jpeg(pixels: Array, quality: int) -> Array:
+    """Eight-bit pixels, grey or RGB, as they are read back from a JPEG file."""
     # Colour keeps its full resolution, since the picture has been scaled down already.
     Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality, subsampling=0)
     return np.asarray(Image.open(file))

@@ -16,17 +16,24 @@ from oodometer.registry import Array, Evidence, Reference, Scorer, State, scorer
 
 ContentView = Literal["means", "peaks", "fine-texture", "texture"]
 NoiseView = Literal["grain", "lines", "bands"]
-View = Literal[ContentView, "early-means", "intensity", "layout", "local", NoiseView]
+View = Literal[ContentView, "early-means", "intensity", "edges", "layout", "local", NoiseView]
 # `early-means` answers to noise, shading and content alike, so it names no cause.
 CAUSES = {
     **dict.fromkeys(get_args(ContentView), "texture or content"),
     "intensity": "intensity",
-    "layout": "layout",
+    **dict.fromkeys(("edges", "layout"), "layout"),
     "local": "a local finding",
     **dict.fromkeys(get_args(NoiseView), "noise or sharpness"),
 }
-CONSENSUS = ("means", "peaks", "fine-texture", "texture", "intensity", "layout")
-WEIGHTS = dict.fromkeys(get_args(View), 1 / 20) | {"early-means": 1 / 10, "local": 1 / 4}
+CONSENSUS = ("means", "peaks", "fine-texture", "texture", "intensity", "edges", "layout")
+WEIGHTS = {
+    **dict.fromkeys(get_args(View), 1 / 30),
+    **dict.fromkeys(("early-means", "grain", "bands"), 1 / 10),
+    "peaks": 1 / 5,
+    "lines": 1 / 3,
+    "local": 1 / 2,
+}
+JUNK_VIEWS = ("fine-texture", "intensity")  # beside the means
 # In log power, by the number of axes. Volumes aren't saved as JPEG, so fainter changes count.
 SPECTRUM_TOLERANCES = {2: 0.2, 3: 0.01}
 LOCAL_SHARE, HEAT_MAP_BLUR = 0.02, 4 / 224
@@ -83,7 +90,9 @@ class Oodometer(Scorer):
         rows = rng.permutation(len(means[0]))  # so that the first rows are a fair sample
         folds = numerics.patient_folds(reference.groups, len(rows), FOLDS, reference.seed)[rows]
         if self.drop_junk and not self.read.is_table:  # a table's reader handles its wild rows
-            kept = ~find_junk([each[rows] for each in means], folds, device)
+            telling = [means, *([summary[name]] for name in JUNK_VIEWS if name in summary)]
+            shuffled = [[each[rows] for each in view] for view in telling if view[0].size]
+            kept = ~find_junk(shuffled, folds, device)
             rows, folds = rows[kept], folds[kept]
 
         held_out, count = {}, min(len(rows), MAX_HELD_OUT)
@@ -93,9 +102,12 @@ class Oodometer(Scorer):
             held_out = self._of_places(bank.held_out_distances(folds[: bank.size], count))
             state |= {f"bank/{name}": each for name, each in bank.arrays().items()}
         for name, all_rows in self._points(means, summary).items():
-            layers, metric = [each[rows] for each in all_rows], self._metric(name)
+            # A view that can see a JPEG learns each picture's JPEG copy too.
+            copies = [[summary[key]]] if (key := name + views.AS_JPEG) in summary else []
+            versions = [[each[rows] for each in version] for version in (all_rows, *copies)]
+            layers = [np.concatenate(parts) for parts in zip(*versions, strict=True)]
             state |= {f"points/{name}/{number}": each for number, each in enumerate(layers)}
-            held_out[name] = held_out_distances(layers, metric, folds, np.arange(count), device)
+            held_out[name] = self._held_out(name, layers, folds, count, device)
         if not held_out:
             raise ValueError("this extractor and these images give none of the views")
         state |= {f"held-out/{name}": each for name, each in held_out.items()}
@@ -140,6 +152,15 @@ class Oodometer(Scorer):
         if self.bank:
             found |= self._of_places(self.bank.distances(evidence.summary["patches"]))
         return found
+
+    def _held_out(
+        self, view: str, layers: list[Array], folds: Array, count: int, device: str
+    ) -> Array:
+        """For each of the first `count` images, the distance of its farthest version."""
+        rows = np.arange(len(layers[0])).reshape(-1, len(folds))
+        folds, chosen = np.tile(folds, len(rows)), rows[:, :count].ravel()
+        distances = held_out_distances(layers, self._metric(view), folds, chosen, device)
+        return distances.reshape(-1, count).max(axis=0)
 
     def _take_settings(self, state: State) -> Array | None:
         """Learn what kind of evidence this is. For a table, returns its standardised rows."""
