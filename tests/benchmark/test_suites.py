@@ -35,6 +35,8 @@ def test_every_suite_is_valid(name):
     for kind in ("extractor", "scorer", "monitor", "corruption"):
         for text in getattr(suite, f"{kind}s"):
             specs.parse(kind, text, defaults=suite.defaults)
+    # Such a monitor, like adwin, takes many times as long to calibrate as any other.
+    assert not any(specs.parse("monitor", text).create().search for text in suite.monitors)
     for shift in suite.paper.values():
         assert shift.charted[0] in [
             specs.parse("extractor", x, defaults=suite.defaults).label for x in suite.extractors

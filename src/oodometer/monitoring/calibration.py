@@ -30,10 +30,11 @@ def calibrate(streams: Streams, arl0: float | Array, cap: int = MAX_DAYS) -> tup
         ends = np.searchsorted(streams.group[stream], np.arange(groups + 1))
         for group in np.flatnonzero(np.diff(ends)):
             own = slice(ends[group], ends[group + 1])
-            levels[group], inverse = np.unique(
-                np.concatenate([levels[group], level[own]]), return_inverse=True
-            )
-            spans[group] = np.bincount(inverse, np.concatenate([spans[group], span[own]]))
+            levels[group] = np.concatenate([levels[group], level[own]])
+            spans[group] = np.concatenate([spans[group], span[own]])
+            if streams.day + 1 < targets[group]:
+                continue
+            levels[group], spans[group] = _by_level(levels[group], spans[group])
             # Unfinished streams make these ARLs too low, so the threshold can only come down.
             arls = 1 + np.cumsum(spans[group]) / streams.counts[group]
             if (first := np.searchsorted(arls, targets[group])) < len(arls):
@@ -44,6 +45,14 @@ def calibrate(streams: Streams, arl0: float | Array, cap: int = MAX_DAYS) -> tup
         highest = highest[undecided]
         streams.keep(undecided)
     return thresholds, achieved
+
+
+def _by_level(levels: Array, spans: Array) -> tuple[Array, Array]:
+    """The distinct levels in order, with the total days at each."""
+    order = np.argsort(levels)
+    levels = levels[order]
+    starts = np.flatnonzero(np.concatenate([[True], levels[1:] != levels[:-1]]))
+    return levels[starts], np.add.reduceat(spans[order], starts)
 
 
 def calibrate_censored(

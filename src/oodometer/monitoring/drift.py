@@ -49,6 +49,9 @@ class _Group:
     streams: int
     arl0: float
 
+    def scaled(self, factor: float) -> _Group:
+        return replace(self, streams=math.ceil(factor * self.streams))
+
 
 class _Outcome(NamedTuple):
     """A group's threshold, the ARL0 that this reaches, and each stream's days to an alarm."""
@@ -96,7 +99,7 @@ class Experiment:
         ]
         together = self._of_totals and not monitors[0].search
         runs = [groups + points] if together else [groups, *([each] for each in points)]
-        found = [each for run in runs for each in self._run(run, self.scenario)]
+        found = [each for run in runs for each in self._run(run)]
 
         own, patients = found[: len(groups)], min(negatives.patients, positives.patients)
         means = np.array([each.lengths.mean() for each in own])
@@ -118,13 +121,22 @@ class Experiment:
             _Group(*each, self.arl0)
             for each in zip(monitors, own, other, self._counts, strict=True)
         ]
-        lengths = [each.lengths for each in self._run(groups, Scenario(), WINDOW_DAYS + 1)]
+        # A month costs far less than a calibration, so streams are better spent on months.
+        calibrating, running = (1 / 4, 2) if self._adjacent and not monitors[0].search else (1, 1)
+        thresholds, _ = self._calibrate([each.scaled(calibrating) for each in groups])
+        groups = [each.scaled(running) for each in groups]
+        months = self._streams(groups, other, "after", None, thresholds)
+        lengths = run_lengths(months, WINDOW_DAYS + 1)
         patients = min(calibration.patients, negatives.patients)
         return share_in_window(lengths, patients).columns("false_alarm_rate")
 
     @cached_property
     def _of_totals(self) -> bool:
         return not self.draw_all and needs_only_totals(self.create())
+
+    @property
+    def _adjacent(self) -> bool:
+        return self._of_totals and self.streams <= QUANTILES
 
     @cached_property
     def _weights(self) -> Array:
@@ -203,18 +215,18 @@ class Experiment:
             by_size = cached_days(*phase, sizes, _DAYS // fewer_days, self.seed)
             yield [summaries(monitor, v, days[::stride]) for v in shuffled for days in by_size]
 
-    def _run(
-        self, groups: Sequence[_Group], scenario: Scenario, cap: int = MAX_DAYS
-    ) -> list[_Outcome]:
-        """Calibrate each group on its days before the change, and run it on those after."""
-        before = partial(self._streams, groups, [each.before for each in groups], "before", None)
+    def _calibrate(self, groups: Sequence[_Group]) -> tuple[Array, Array]:
+        """Each group's threshold, and the ARL0 that it reaches on the days before the change."""
+        streams = partial(self._streams, groups, [each.before for each in groups], "before", None)
         if bounds := groups[0].monitor.search:
-            thresholds, reached = search(before, bounds, len(groups), groups[0].arl0)
-        else:
-            thresholds, reached = calibrate(before(), np.array([each.arl0 for each in groups]))
-        schedule = scenario.schedule if len(scenario.phases) > 1 else None
-        after = self._streams(groups, [g.after for g in groups], "after", schedule, thresholds)
-        lengths = run_lengths(after, cap)
+            return search(streams, bounds, len(groups), groups[0].arl0)
+        return calibrate(streams(), np.array([each.arl0 for each in groups]))
+
+    def _run(self, groups: Sequence[_Group]) -> list[_Outcome]:
+        thresholds, reached = self._calibrate(groups)
+        schedule = self.scenario.schedule if len(self.scenario.phases) > 1 else None
+        tables = [each.after for each in groups]
+        lengths = run_lengths(self._streams(groups, tables, "after", schedule, thresholds))
         return list(map(_Outcome, thresholds.tolist(), reached.tolist(), lengths, strict=True))
 
     def _streams(
@@ -230,8 +242,7 @@ class Experiment:
             for monitor, threshold in zip(monitors, thresholds, strict=True):
                 setattr(monitor, monitor.threshold, float(threshold))
         rng = derive_rng(self.seed, "streams", name)
-        adjacent = self._of_totals and not schedule and self.streams <= QUANTILES
-        kind = AdjacentStreams if adjacent else Streams
+        kind = AdjacentStreams if self._adjacent and not schedule else Streams
         return kind(self.create(), monitors, tables, counts, rng, schedule or anywhere)
 
 

@@ -46,11 +46,12 @@ def day_totals(ring: Ring, pool: Array, phases: Sequence[tuple[Range, Range]]) -
     # Rolled by half, so that an OOD image has nothing to do with the one that it replaces.
     change = _twice(pool[1].take(np.roll(order, ring.values // 2))) - usual
     found = []
-    for phase in phases:
-        totals, (reaching, places) = calm.copy(), _ood_days(*phase, ring._replace(number=0))
+    for first, last in phases:
+        totals, (counts, reaching) = calm.copy(), _ood_days(first, last, ring._replace(number=0))
         for offset, days in zip(offsets, reaching, strict=False):
             totals[:days] += change[offset : offset + days]
-        found.append(totals.take(places))
+        # Those with the most OOD images now come first. A ramp's days go back to their places.
+        found.append(totals.take(order if first == last else _ranks(-counts)))
     return found
 
 
@@ -75,7 +76,12 @@ def _layout(ring: Ring) -> tuple[Array, Array, Array]:
 
 @lru_cache(maxsize=32)
 def _ood_days(first: Range, last: Range, ring: Ring) -> tuple[Array, Array]:
-    """How many days have over 0, 1, 2... OOD images, and each day's rank by that number."""
+    """Each day's number of OOD images, and how many days have over 0, 1, 2... of them."""
     counts = ood_counts(first, last, ring.size, ring.values, derive_rng("shares", *ring))
-    reaching = ring.values - np.cumsum(np.bincount(counts))[:-1]
-    return reaching, np.argsort(np.argsort(-counts, kind="stable"))
+    return counts, ring.values - np.cumsum(np.bincount(counts))[:-1]
+
+
+def _ranks(counts: Array) -> Array:
+    ranks = np.empty(len(counts), np.intp)
+    ranks[np.argsort(counts.astype(np.int16), kind="stable")] = np.arange(len(counts))
+    return ranks
