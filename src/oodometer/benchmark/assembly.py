@@ -281,8 +281,8 @@ def _read(
     for name, selection in selections.items():
         spec, cohort = selector.specs[selection.dataset], suite.datasets[selection.dataset].cohort
         with selector.dataset_errors(selection.dataset):
-            for record in selection.records:
-                items[name].append(loader.item(record, spec, cohort))
+            for item in loader.items(selection.records, spec, cohort):
+                items[name].append(item)
                 done += 1
                 context.progress("Reading images", done, total)
     return items

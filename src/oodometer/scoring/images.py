@@ -1,7 +1,7 @@
 """Images on their way to an extractor, each with the keys that identify it."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -101,7 +101,17 @@ class Loader:
         code = code_digest(Path(__file__)), code_digest(Path(inspect.getfile(Preprocessing)))
         self._key = digest(preprocessing.model_dump(), code)
 
-    def item(self, record: Record, dataset: Spec | None = None, cohort: str = "") -> Item:
+    def items(self, records: Sequence[Record], dataset: Spec, cohort: str) -> Iterator[Item]:
+        # Each form has an entry of its own too, but one for the whole set is quicker to read.
+        key = digest("forms", self._key, dataset.code, [(r.id, r.recipe) for r in records])
+        entry = self._cache.get(key)
+        forms = entry.facts if entry else {}
+        for record in records:
+            yield self._item(record, dataset, cohort, forms)
+        if forms and not entry:
+            self._cache.put(key, CacheEntry({}, forms))
+
+    def _item(self, record: Record, dataset: Spec, cohort: str, forms: dict[str, Any]) -> Item:
         def regridded() -> Sample:
             return self.preprocessing.regrid(_with_checked_mask(record.load()))
 
@@ -118,11 +128,13 @@ class Loader:
             read, form = self._spool.keep(sample), self._form(sample)
         else:
             pixels = identity = record.recipe
-            key = digest(self._key, record.id, identity, dataset and dataset.code)
+            key = digest(self._key, record.id, identity, dataset.code)
             read = self._spool.on_first_use(regridded)
-            form = self._cache.fetch(
-                digest("form", key), lambda: CacheEntry({}, self._form(read()))
-            ).facts
+            if key not in forms:
+                forms[key] = self._cache.fetch(
+                    digest("form", key), lambda: CacheEntry({}, self._form(read()))
+                ).facts
+            form = forms[key]
         patient = None if record.group is None else f"{cohort}:{record.group}".lstrip(":")
         shape, traits = tuple(form["shape"]), frozenset(form["traits"])
         return Item(

@@ -78,7 +78,9 @@ class Collection(Dataset):
     def fetch(self, records: Sequence[Record], folders: Folders) -> None:
         readers = [record.read for record in records if isinstance(record.read, _Reader)]
         files = [file for r in readers for file in (r.file, r.mask, *r.anomaly_masks) if file]
-        self._remote(COLLECTIONS[self.name].origins, folders).fetch(files)
+        remote = self._remote(COLLECTIONS[self.name].origins, folders)
+        # A stored file is checked when it is read, and a cached run reads none.
+        remote.fetch(file for file in files if not remote.path(file).is_file())
 
     def _remote(self, origins: tuple[Origin, ...], folders: Folders) -> RemoteFiles:
         description, folder = COLLECTIONS[self.name], folders.downloads.absolute() / self.name
