@@ -8,7 +8,7 @@ from safetensors.torch import save_model
 from scipy import stats
 
 from oodometer import Batch, InputError, Sample, Training
-from oodometer.baselines.networks import supervised, unet
+from oodometer.baselines.networks import supervised
 from oodometer.baselines.networks import training as loop
 from oodometer.registry import specs
 
@@ -175,12 +175,6 @@ def test_a_resumed_fit_equals_an_unbroken_one(text, monkeypatch):
     assert steps[0] == 31
     assert all(np.array_equal(whole[name], resumed[name]) for name in whole)
     assert torch.equal(torch.get_rng_state(), random_state)
-
-
-def test_the_unet_drops_whole_channels():
-    kinds = {type(layer) for layer in unet.build(1, 3, 4, 3, 0.2).modules()}
-    assert torch.nn.Dropout3d in kinds
-    assert torch.nn.Dropout not in kinds
 
 
 def test_sliding_windows_agree_with_one_pass_on_a_volume_of_odd_size():

@@ -18,9 +18,9 @@ SHAPES = {"2mm": (88, 104, 88), "1mm": (176, 208, 176)}
 CLASSES, MEMBERS, PASSES, DROPOUT, WINDOW, LEVELS = 8, 5, 20, 0.1, 128, 4
 
 
-def network(seed):
+def network(seed, build=unet.build):
     torch.manual_seed(seed)
-    return unet.build(1, CLASSES, 16, LEVELS, DROPOUT).eval()
+    return build(1, CLASSES, 16, LEVELS, DROPOUT).eval()
 
 
 def ours(image):
@@ -50,8 +50,9 @@ def ours(image):
 @torch.inference_mode()
 def peer(image):
     from monai.inferers import sliding_window_inference
+    from unet_peer import monai_unet
 
-    first, *others = map(network, range(MEMBERS))
+    first, *others = (network(seed, monai_unet) for seed in range(MEMBERS))
     image, maps = torch.tensor(image[None]), []
     window = [min(side, WINDOW) for side in image.shape[2:]]
     yield

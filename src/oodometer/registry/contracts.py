@@ -116,6 +116,7 @@ class Extractor(ABC):
         segments: Whether the logits have spatial axes, and the evidence has a `foreground`.
         seeded: Whether `fit` depends on the seed, so that training several seeds is worthwhile.
         thread_safe: Whether `extract` may run on several threads at once, which is faster.
+        fits_side_by_side: Whether the seeds may `fit` at once on threads, with one core each.
 
     Example:
         ```python
@@ -134,6 +135,7 @@ class Extractor(ABC):
     segments: bool = False
     seeded: bool = True
     thread_safe: bool = False
+    fits_side_by_side: bool = False
 
     def ensemble_size(self) -> int | None:
         """Count the trained networks that it holds, such as a user's checkpoints. Optional.
@@ -246,6 +248,7 @@ class Scorer(ABC):
         min_reference: The fewest train images that it can be fitted on.
         large_summary: Whether `reduce` returns too much to keep for every test image, such as all
             of its patches. `score` is then called beside the network, on one batch at a time.
+        thread_safe: Whether `reduce` may run on several threads at once.
         published: The parameters that the cited paper uses. A row's name shows each one that
             differs.
 
@@ -266,6 +269,7 @@ class Scorer(ABC):
     prefers: tuple[str, ...] = ()
     min_reference: int = 1
     large_summary: bool = False
+    thread_safe: bool = False
     published: ClassVar[Mapping[str, object]] = {}
 
     def reduce(self, evidence: Evidence) -> Array | Mapping[str, Array] | None:

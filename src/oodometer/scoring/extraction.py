@@ -7,15 +7,17 @@ test images as a stream.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from oodometer.errors import PLUGIN_ERRORS
 from oodometer.hashing import digest
-from oodometer.registry import State
+from oodometer.registry import Array, State
 from oodometer.registry.sources import code_digest
 from oodometer.scoring import batches
 from oodometer.scoring.cache import CacheEntry
@@ -31,6 +33,7 @@ from oodometer.scoring.threads import in_groups, in_parallel
 
 _LOADED_IMAGES, _LOADED_VALUES = 512, 2**22
 _KEPT_BYTES = 512 * 2**20
+_SHARED_PASS_BYTES = 256 * 2**20
 
 
 class CacheMissError(Exception):
@@ -169,16 +172,32 @@ class Extraction:
                 size = self.context.batch_size or batch_size(work.model, shape)
                 readers = [*work.parts, *(stream.fitted.method for stream in work.streams)]
                 wants_maps = any(method and method.wants_maps for method in readers)
+                read_ahead = partial(self._read_ahead, _for_threads(work.parts))
                 for batch in [] if _all_failed(work.methods) else in_groups(samples, size):
-                    yield Request(work.model, batch, wants_maps, work)
+                    yield Request(work.model, batch, wants_maps, work, read_ahead)
+
+    def _read_ahead(self, methods: Sequence[Method], found: Pass, threads: int) -> None:
+        """Let the scorers that run networks themselves do so on the thread of the pass."""
+        shared = _sharing_dropout(found, methods)
+        for method in methods:
+            began = time.perf_counter()
+            with suppress(*PLUGIN_ERRORS):  # `_collect` tries again, and reports it
+                outputs = self._read_pass(method, shared)
+                found.read[method] = outputs, (time.perf_counter() - began) / threads
 
     def _collect(self, work: _Work, found: Pass) -> None:
         evidence, count = found.evidence, len(found.samples)
         work.seconds[None] += found.seconds
+        readers = [*work.parts, *(stream.fitted.method for stream in work.streams)]
+        found = _sharing_dropout(found, [m for m in readers if m and m not in found.read])
         for method, parts in work.parts.items():
             if method is None:
                 outputs = batches.cacheable_outputs(evidence, count, work.model.extractor.segments)
                 parts.append(outputs | outcomes_of(evidence, found.samples, self.context.target))
+            elif method in found.read:
+                outputs, seconds = found.read[method]
+                parts.append(outputs)
+                work.seconds[method] += seconds
             elif not method.failure:
                 began = time.perf_counter()
                 try:
@@ -233,6 +252,33 @@ class Extraction:
                 seconds = work.seconds[method] * len(rows) / len(work.places)
                 entry = CacheEntry(batches.rows_of(outputs, rows), {"seconds": seconds})
                 self.context.cache.put(self._key(chunk, work.round, work.model, method), entry)
+
+
+def _for_threads(methods: Iterable[Method | None]) -> list[Method]:
+    """The methods that may read a pass on its thread, with their ensembles loaded."""
+    ready = []
+    for method in methods:
+        if method and method.scorer.thread_safe and not method.failure:
+            members = method.seeds if method.is_ensemble else ()
+            with suppress(*PLUGIN_ERRORS):  # if one can't load, `_collect` says so
+                if all(member.loaded.thread_safe for member in members):
+                    ready.append(method)
+    return ready
+
+
+def _sharing_dropout(found: Pass, readers: Sequence[Method]) -> Pass:
+    """Keep the dropout passes for the next scorer that asks for as many, if they are small."""
+    run, logits = found.evidence.dropout, found.evidence.logits
+    if run is None or logits is None or sum("dropout" in m.scorer.needs for m in readers) < 2:
+        return found
+    # Copies, since an extractor may reuse its buffers, and a scorer may work in place.
+    kept = cache(lambda count: [np.array(each) for each in run(count)])
+
+    def passes(count: int) -> Iterator[Array]:
+        small = count * np.asarray(logits).nbytes <= _SHARED_PASS_BYTES
+        return map(np.copy, kept(count)) if small else run(count)
+
+    return replace(found, evidence=replace(found.evidence, dropout=passes))
 
 
 def _all_failed(methods: Sequence[Method]) -> bool:

@@ -15,7 +15,7 @@ from oodometer.registry.sources import code_digest
 from oodometer.registry.specs import Spec
 from oodometer.registry.vocabulary import check_words
 from oodometer.scoring.cache import CacheEntry
-from oodometer.scoring.context import Context
+from oodometer.scoring.context import Context, Progress
 from oodometer.scoring.images import ImageSet
 from oodometer.scoring.spool import Spool
 
@@ -86,14 +86,28 @@ class Model:
         code = code_digest(Path(__file__))
         return digest("prepared", self.spec.key, self._member, self._quick_digest, code)
 
-    def fit(self, train: TrainingSamples, outliers: TrainingSamples | None, stage: str) -> None:
+    def _fit_key(self, train: TrainingSamples, outliers: TrainingSamples | None) -> str:
+        exposed = outliers.images.key if outliers and self.extractor.track == "exposed" else None
+        data = train.images.key, exposed, self.context.target
+        return digest("fit", self.key, self.number, data, code_digest(Path(__file__)))
+
+    def must_train(self, train: TrainingSamples, outliers: TrainingSamples | None) -> bool:
+        """Whether `fit` would have to train it."""
+        return not (self._fitted or self.context.cache.has(self._fit_key(train, outliers)))
+
+    def fit(
+        self,
+        train: TrainingSamples,
+        outliers: TrainingSamples | None,
+        stage: str,
+        progress: Progress | None = None,
+    ) -> None:
         """Train the extractor, or take its state from the cache. `stage` names it in progress."""
         if self._fitted or not self.spec.overrides("fit"):
             return
-        cache, context = self.context.cache, self.context
+        cache, context, report = self.context.cache, self.context, progress or self.context.progress
         outliers = outliers if self.extractor.track == "exposed" else None
-        data = train.images.key, outliers.images.key if outliers else None, context.target
-        key = digest("fit", self.key, self.number, data, code_digest(Path(__file__)))
+        key = self._fit_key(train, outliers)
         unfinished = digest("checkpoint", key)
 
         def train_now() -> CacheEntry:
@@ -106,7 +120,7 @@ class Model:
             def checkpoint(state: State) -> None:
                 cache.put(unfinished, timed(state))
 
-            context.progress(stage, 0, 1)
+            report(stage, 0, 1)
             training = Training(
                 samples=train,
                 seed=self.seed,
@@ -115,7 +129,7 @@ class Model:
                 outliers=outliers or (),
                 resume=earlier.arrays if earlier else None,
                 checkpoint=checkpoint,
-                progress=partial(context.progress, stage),
+                progress=partial(report, stage),
                 member=self.number,
             )
             # A throwaway instance, so that a cold run too has nothing but what `fit` returns.

@@ -1,22 +1,19 @@
 """Runs batches through their extractors: on all cores where that is safe, and within memory."""
 
-import sys
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from oodometer.errors import PLUGIN_ERRORS
-from oodometer.registry import Batch, Evidence, Sample
+from oodometer.registry import Batch, Evidence, Sample, State
 from oodometer.scoring.batches import as_batch, batch_size_for
 from oodometer.scoring.fitting import Model
 from oodometer.scoring.process_tuning import reusing_memory
-from oodometer.scoring.threads import core_count, in_groups, thread_count
+from oodometer.scoring.threads import compute_pool, core_count, in_groups, thread_count
 
 _LARGE_IMAGE = 2**20
 
@@ -30,6 +27,8 @@ class Request[T]:
     samples: Sequence[Sample]
     wants_maps: bool
     tag: T
+    read_ahead: Callable[[Pass, int], None] | None = None
+    """Called with each pass that runs on a thread of its own, there, and with the thread count."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,8 @@ class Pass:
     batch: Batch
     evidence: Evidence
     seconds: float
+    read: dict[object, tuple[State, float]] = field(default_factory=dict)
+    """What `read_ahead` has made of it, and in how many seconds, by reader."""
 
 
 Answer = Iterator[Pass]
@@ -63,7 +64,7 @@ def forward[T](requests: Iterable[Request[T]]) -> Iterator[tuple[T, Answer]]:
                 stack.enter_context(reusing_memory())
                 reusing = True
             if threads > 1 and _suits_threads(request):
-                pool = pool or _open_pool(stack, threads)
+                pool = pool or stack.enter_context(compute_pool(threads, core_count() // threads))
                 waiting.append((request.tag, pool.submit(_at_once, request, threads)))
             else:
                 waiting.append((request.tag, request))
@@ -84,30 +85,20 @@ def batch_size(model: Model, shape: tuple[int, ...]) -> int:
 
 def _suits_threads(request: Request[Any]) -> bool:
     model = request.model
+    if any(each.image.ndim > 3 and each.image.size > _LARGE_IMAGE for each in request.samples):
+        return False  # several such volumes at once would take too much memory
     try:
         return bool(model and model.context.device == "cpu" and model.loaded.thread_safe)
     except PLUGIN_ERRORS:
         return False  # and `_answer` reports it
 
 
-def _open_pool(stack: ExitStack, threads: int) -> ThreadPoolExecutor:
-    stack.enter_context(threadpool_limits(1, "blas"))  # its idle threads would spin
-    torch: Any = sys.modules.get("torch")
-    if torch:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-
-    def start() -> None:
-        if torch:
-            torch.get_num_threads()  # or its first use here would reset the count
-            torch.set_num_threads(max(1, core_count() // threads))
-
-    pool = ThreadPoolExecutor(threads, initializer=start)
-    stack.callback(pool.shutdown, cancel_futures=True)
-    return pool
-
-
 def _at_once(request: Request[Any], threads: int) -> list[Pass]:
-    return list(_passes(request.model, request.samples, request.wants_maps, threads))
+    passes = list(_passes(request.model, request.samples, request.wants_maps, threads))
+    if request.read_ahead:
+        for each in passes:
+            request.read_ahead(each, threads)
+    return passes
 
 
 def _answer(work: Future[list[Pass]] | Request[Any]) -> Answer:

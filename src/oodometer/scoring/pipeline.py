@@ -14,7 +14,7 @@ from oodometer.hashing import digest
 from oodometer.monitoring.projection import Projection
 from oodometer.registry import Array, Evidence, Sample, State
 from oodometer.registry.sources import code_digest
-from oodometer.scoring import batches
+from oodometer.scoring import batches, side_by_side
 from oodometer.scoring.cache import CacheEntry
 from oodometer.scoring.context import Context
 from oodometer.scoring.extraction import CacheMissError, Extraction
@@ -98,7 +98,10 @@ class Pipeline:
         """Fit each extractor under every training seed, or only under the one of this `number`."""
         for seeds in dict.fromkeys(tuple(method.seeds) for method in methods):
             try:
-                for model in seeds if number is None else seeds[number : number + 1]:
+                chosen = seeds if number is None else seeds[number : number + 1]
+                if side_by_side.suits(seeds):
+                    side_by_side.fit(chosen, self._training_samples, self._outlier_samples)
+                for model in chosen:
                     which = f" ({model.number + 1} of {len(seeds)})" if len(seeds) > 1 else ""
                     stage = f"Fitting {model.spec.label}{which}"
                     model.fit(self._training_samples, self._outlier_samples, stage)

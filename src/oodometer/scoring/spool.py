@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,10 @@ class Spool:
 
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES, dir=str(folder))  # noqa: SIM115
+        self._reading = Lock()
 
     def keep(self, sample: Sample) -> Callable[[], Sample]:
-        """Store a sample, and return the function that reads it back."""
+        """Store a sample, and return the function that reads it back, on any thread."""
         start = self._file.seek(0, 2)
         layout = {}
         for name in _ARRAYS:
@@ -31,10 +33,11 @@ class Spool:
         rest = sample.replace(**emptied)
 
         def read() -> Sample:
-            self._file.seek(start)
             arrays: dict[str, Any] = {name: np.empty(*each) for name, each in layout.items()}
-            for array in arrays.values():
-                self._file.readinto(array)
+            with self._reading:
+                self._file.seek(start)
+                for array in arrays.values():
+                    self._file.readinto(array)
             return rest.replace(**arrays)
 
         return read

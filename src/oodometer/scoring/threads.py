@@ -1,10 +1,15 @@
 """Work on threads, in order and in bounded memory."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from itertools import islice
+from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 _MAX_THREADS = 8
 
@@ -34,6 +39,25 @@ def in_parallel[In, Out](work: Callable[[In], Out], items: Iterable[In]) -> Iter
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def compute_pool(threads: int, cores_each: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that each hold torch, if it has been imported, to this many cores."""
+    torch: Any = sys.modules.get("torch")
+
+    def start() -> None:
+        if torch:
+            torch.get_num_threads()  # or its first use here would reset the count
+            torch.set_num_threads(cores_each)
+
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1, "blas"))  # its idle threads would spin
+        if torch:
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+        pool = ThreadPoolExecutor(threads, initializer=start)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        yield pool
 
 
 def in_groups[In](items: Iterable[In], size: int) -> Iterator[list[In]]:

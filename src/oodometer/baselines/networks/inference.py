@@ -5,6 +5,7 @@ A tap names a module whose output is read, or, as `NAME.input`, whose input is.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import is_dataclass
 from functools import partial
 from typing import Any
@@ -16,6 +17,8 @@ from torch.utils.hooks import RemovableHandle
 from oodometer.baselines.networks.precision import full_precision
 from oodometer.errors import InputError, unknown
 from oodometer.registry import Array, Evidence
+
+_seen = ContextVar[dict[str, Tensor] | None]("seen", default=None)
 
 
 @contextmanager
@@ -99,6 +102,28 @@ def forward_with_taps(
     if unused := [tap for tap in taps if tap not in seen]:
         raise InputError(f"the network never calls the layer {unused[0]}; name another")
     return [output, *(seen[tap] for tap in taps)]
+
+
+class FixedTaps:
+    """Reads the same taps in every pass, so that threads can share a model and its hooks.
+
+    It makes no copies, so no later layer may change a tapped activation in place.
+    """
+
+    def __init__(self, model: nn.Module, taps: Sequence[str]) -> None:
+        for tap in taps:
+            tapped_layer(model, tap).register_forward_hook(partial(self._keep, tap))
+
+    def __call__(self, model: nn.Module, images: Tensor, taps: Sequence[str]) -> list[Tensor]:
+        """The model's output, then the activation at each tap."""
+        seen: dict[str, Tensor] = {}
+        with _seen.set(seen):
+            return [model(images), *(seen[tap] for tap in taps)]
+
+    @staticmethod
+    def _keep(tap: str, layer: nn.Module, inputs: Sequence[Tensor], output: Tensor) -> None:
+        if (seen := _seen.get()) is not None:
+            seen[tap] = inputs[0] if tap.endswith(".input") else output
 
 
 def as_evidence(

@@ -25,7 +25,8 @@ class Classifier:
     head: nn.Module | None = None
     read: Callable[[nn.Module, Tensor, Sequence[str]], list[Tensor]] = inference.forward_with_taps
     """Runs the model once, and gives the logits and then the activation at each tap."""
-    _sampler: DropoutSampler | None = None
+    sample: Callable[[Tensor, Sequence[int], int], Tensor] | None = None
+    """Gives the logits of a dropout pass, as `DropoutSampler.sample` does by default."""
 
     def probe_image(self, shape: Sequence[int]) -> Tensor:
         """Noise, in the shape in which images of this shape reach the network."""
@@ -41,9 +42,9 @@ class Classifier:
 
         def stochastic_pass(number: int) -> Array:
             with full_precision():
-                if self._sampler is None:
+                if self.sample is None:
                     image = self.probe_image(images.shape[1:])
-                    self._sampler = DropoutSampler(self.model, self._logits, image)
+                    self.sample = DropoutSampler(self.model, self._logits, image).sample
                 return self._run(images, [], batch.seeds, number)[0].softmax(1).cpu().numpy()
 
         evidence.head = inference.head_of(self.head)
@@ -61,8 +62,8 @@ class Classifier:
     ) -> list[Tensor]:
         if dropout_pass is None:
             return self.read(self.model, images, taps)
-        assert self._sampler is not None
-        return [self._sampler.sample(images, seeds, dropout_pass)]
+        assert self.sample is not None
+        return [self.sample(images, seeds, dropout_pass)]
 
 
 @dataclass

@@ -2,7 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from threading import Lock
 
 import numpy as np
 import torch
@@ -16,6 +18,7 @@ from oodometer.registry import Array, Sample, State, Training
 CHECKPOINT_SECONDS = 20.0
 Loss = Callable[[nn.Module, np.random.Generator], Tensor]
 """Draws one batch with the generator, and returns the model's loss on it."""
+_generator_lock = Lock()
 
 
 def train(
@@ -26,6 +29,7 @@ def train(
     rate: float,
     anneal: bool = True,
     decay: float = 1e-4,
+    draws_from_torch: bool = True,
 ) -> State:
     """Train a new model with AdamW.
 
@@ -37,22 +41,23 @@ def train(
         rate: The learning rate, or its peak if it is annealed.
         anneal: Whether the rate warms up and then falls along a cosine.
         decay: The weight decay.
+        draws_from_torch: Whether a step uses torch's global generator, as `nn.Dropout` does.
+            If not, several models can train at once on threads.
 
     Returns:
         The trained weights, for `with_weights`.
     """
-    gpus = [torch.device(training.device)] if training.device.startswith("cuda") else []
-    with torch.random.fork_rng(gpus), full_precision(cudnn_may_round=True):
-        torch.manual_seed(derive_seed(training.seed, "weights"))
-        model = to_channels_last(build(), training.device).train()
+    with full_precision(cudnn_may_round=True):
+        with _seeded(training, "weights"):
+            model = to_channels_last(build(), training.device).train()
         optimiser = torch.optim.AdamW(model.parameters(), lr=rate, weight_decay=decay, fused=True)
         first = _restore(model, optimiser, training.resume) if training.resume else 0
         saved = time.monotonic()
         for step in range(first, steps):
-            torch.manual_seed(derive_seed(training.seed, "dropout", step))
             optimiser.param_groups[0]["lr"] = rate * _schedule(step, steps) if anneal else rate
             optimiser.zero_grad()
-            value = loss(model, derive_rng(training.seed, "batch", step))
+            with _seeded(training, "dropout", step) if draws_from_torch else nullcontext():
+                value = loss(model, derive_rng(training.seed, "batch", step))
             if not torch.isfinite(value):
                 raise FloatingPointError(f"the loss is not finite at step {step}; lower `rate`")
             value.backward()
@@ -73,6 +78,15 @@ def with_weights(model: nn.Module, state: State) -> nn.Module:
     """Load the weights that `train` returned into the model."""
     model.load_state_dict(_tensors(state, "model."))
     return model
+
+
+@contextmanager
+def _seeded(training: Training, *purpose: str | int) -> Iterator[None]:
+    """Borrow torch's global generators, and leave them as they were."""
+    gpus = [torch.device(training.device)] if training.device.startswith("cuda") else []
+    with _generator_lock, torch.random.fork_rng(gpus):
+        torch.manual_seed(derive_seed(training.seed, *purpose))
+        yield
 
 
 def _schedule(step: int, steps: int) -> float:

@@ -1,40 +1,25 @@
-"""MONAI's residual UNet, and its training on augmented patches."""
+"""MONAI's residual UNet in plain torch, since importing MONAI takes longer than a short training.
+
+The layers have MONAI's names and draw their first weights in its order, so the two networks are
+interchangeable. Only dropout differs: MONAI drops single voxels, and this drops whole channels.
+Its masks come from the caller's generators, so that several threads can share a network.
+"""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from contextvars import ContextVar
 
 import numpy as np
 import torch
-from monai.losses import DiceLoss
-from monai.networks.nets import UNet
-from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
-from oodometer.baselines.networks.training import Loss
-from oodometer.registry import Sample, Training, in_target
-
-MAX_DEGREES = 10.0
-MAX_CONTRAST_CHANGE = 0.15
-ON_TARGET_SHARE = 0.5
+_mask_rngs = ContextVar[Sequence[np.random.Generator]]("mask_rngs", default=())
 
 
 def build(channels: int, classes: int, width: int, levels: int, dropout: float) -> nn.Module:
-    """An untrained 3D UNet with batch normalisation, which drops whole channels."""
-    model = UNet(
-        spatial_dims=3,
-        in_channels=channels,
-        out_channels=classes,
-        channels=[width * 2**level for level in range(levels)],
-        strides=[2] * (levels - 1),
-        num_res_units=2,
-        norm="batch",
-        act=("leakyrelu", {"inplace": True}),
-        dropout=dropout,
-    )
-    # MONAI drops single voxels; 3D dropout drops channels. The output block is spared, since
-    # its channels are the classes themselves.
-    for name, layer in list(model.named_modules()):
-        if isinstance(layer, nn.Dropout):
-            spared = dropout == 0 or name.startswith("model.2.")
-            model.set_submodule(name, nn.Identity() if spared else nn.Dropout3d(dropout))
-    return model
+    """An untrained 3D UNet with two residual units a level, and batch normalisation."""
+    widths = [width * 2**level for level in range(levels)]
+    return _named(model=_level(channels, classes, widths, dropout, is_top=True))
 
 
 def taps(levels: int) -> dict[str, str]:
@@ -44,49 +29,84 @@ def taps(levels: int) -> dict[str, str]:
     return encoder | {"bottleneck": blocks[-1], "penultimate": "model.2.input"}
 
 
-def dice_on_patches(training: Training, binary: bool, patch: int, batch: int) -> Loss:
-    """The Dice loss on a batch of random, augmented patches."""
-    # Milletari's squared form, pooled over the batch: many patches lack a small structure.
-    dice = DiceLoss(to_onehot_y=True, softmax=True, squared_pred=True, batch=True)
-
-    def loss(model: nn.Module, rng: np.random.Generator) -> Tensor:
-        chosen = rng.integers(len(training.samples), size=batch)
-        pairs = [_patch(training.samples[index], training, patch, rng) for index in chosen]
-        images, masks = (np.concatenate(part) for part in zip(*pairs, strict=True))
-        masks = in_target(masks, training.target) if binary else masks
-        logits = model(torch.from_numpy(images).to(training.device))
-        return dice(logits.contiguous(), torch.from_numpy(masks).to(training.device).long())
-
-    return loss
+def with_dropout(model: nn.Module, images: Tensor, rngs: Sequence[np.random.Generator]) -> Tensor:
+    """The logits with dropout on, given one generator for each image. Otherwise it is off."""
+    with _mask_rngs.set(rngs):
+        logits: Tensor = model(images)
+    return logits
 
 
-def _patch(
-    sample: Sample, training: Training, side: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """A patch and its mask: mirrored left to right at random, rotated, with altered contrast."""
-    assert sample.mask is not None
-    shape = np.array(sample.mask.shape)
-    sides = np.full(3, side)
-    centre = rng.uniform(0, shape - 1)
-    if rng.random() < ON_TARGET_SHARE:
-        on_target = np.flatnonzero(in_target(sample.mask, training.target))
-        if len(on_target):
-            centre = np.unravel_index(rng.choice(on_target), shape) + rng.uniform(-sides, sides) / 4
-    # Keep at least three quarters of each side inside the volume.
-    margin = np.minimum(sides / 4, (shape - 1) / 2)
-    centre = np.clip(centre, margin, shape - 1 - margin).round()
+@torch.no_grad()
+def dropout_pass(model: nn.Module, images: Tensor, seeds: Sequence[int], number: int) -> Tensor:
+    """The logits of Monte Carlo pass `number`, given one seed for each image."""
+    return with_dropout(model, images, [np.random.default_rng([seed, number]) for seed in seeds])
 
-    # Rotation blurs, so half of the patches keep the sharpness that test images have.
-    degrees = rng.uniform(-MAX_DEGREES, MAX_DEGREES, 3) * rng.integers(2)
-    matrix = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
-    matrix[:, 0] *= rng.choice([-1, 1])
-    offsets = np.indices(tuple(sides), dtype=np.float32).reshape(3, -1).T - sides // 2
-    points = (offsets @ matrix.T + centre) * 2 / np.maximum(shape - 1, 1) - 1
-    grid = torch.from_numpy(points[:, ::-1].astype(np.float32)).reshape(1, *sides, 3)
 
-    def resample(volume: np.ndarray, mode: str) -> np.ndarray:
-        tensor = torch.tensor(volume[None], dtype=torch.float32)
-        return nn.functional.grid_sample(tensor, grid, mode, align_corners=True).numpy()
+def _level(
+    inputs: int, outputs: int, widths: Sequence[int], dropout: float, is_top: bool = False
+) -> nn.Module:
+    """Halves the grid, runs the deeper levels beside a skip connection, and doubles the grid."""
+    own, *deeper = widths
+    if len(deeper) > 1:
+        below, joined = _level(own, own, deeper, dropout), 2 * own
+    else:
+        below, joined = _encoder(own, deeper[0], 1, dropout), own + deeper[0]
+    down = _encoder(inputs, own, 2, dropout)
+    if is_top:
+        dropout = 0  # the channels of the output block are the classes themselves
+    up = _activated(nn.ConvTranspose3d(joined, outputs, 3, 2, 1, output_padding=1), dropout)
+    last = nn.Conv3d(outputs, outputs, 3, 1, 1)
+    unit = _named(conv=last) if is_top else _activated(last, dropout)
+    return nn.Sequential(down, _Skip(below), nn.Sequential(up, _Residual([unit], nn.Identity())))
 
-    contrast = float(np.exp(rng.uniform(-MAX_CONTRAST_CHANGE, MAX_CONTRAST_CHANGE)))
-    return resample(sample.image, "bilinear") * contrast, resample(sample.mask[None], "nearest")
+
+def _encoder(inputs: int, outputs: int, stride: int, dropout: float) -> nn.Module:
+    convolutions = nn.Conv3d(inputs, outputs, 3, stride, 1), nn.Conv3d(outputs, outputs, 3, 1, 1)
+    side = 3 if stride > 1 else 1
+    shortcut = nn.Conv3d(inputs, outputs, side, stride, side // 2)
+    return _Residual([_activated(each, dropout) for each in convolutions], shortcut)
+
+
+def _activated(convolution: nn.Conv3d | nn.ConvTranspose3d, dropout: float) -> nn.Module:
+    rest = _named(
+        N=nn.BatchNorm3d(convolution.out_channels),
+        D=_ChannelDropout(dropout) if dropout else nn.Identity(),
+        A=nn.LeakyReLU(inplace=True),
+    )
+    return _named(conv=convolution, adn=rest)
+
+
+def _named(**layers: nn.Module) -> nn.Module:
+    return nn.Sequential(OrderedDict(layers))
+
+
+class _ChannelDropout(nn.Module):
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not (rngs := _mask_rngs.get()):
+            return maps
+        draws = np.stack([rng.random((maps.shape[1], 1, 1, 1), np.float32) for rng in rngs])
+        return maps.mul_(torch.from_numpy(draws >= self.rate).to(maps) / (1 - self.rate))
+
+
+class _Residual(nn.Module):
+    def __init__(self, units: Sequence[nn.Module], shortcut: nn.Module) -> None:
+        super().__init__()
+        self.conv = _named(**{f"unit{number}": unit for number, unit in enumerate(units)})
+        self.residual = shortcut
+
+    def forward(self, images: Tensor) -> Tensor:
+        summed: Tensor = self.residual(images) + self.conv(images)
+        return summed
+
+
+class _Skip(nn.Module):
+    def __init__(self, submodule: nn.Module) -> None:
+        super().__init__()
+        self.submodule = submodule
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat([images, self.submodule(images)], dim=1)

@@ -13,6 +13,7 @@ class DeepEnsemble(Scorer):
     """
 
     needs = ("members",)
+    thread_safe = True
 
     def reduce(self, evidence: Evidence) -> Array:
         assert evidence.members is not None

@@ -20,6 +20,7 @@ class MonteCarloDropout(Scorer):
     passes: Annotated[int, Field(ge=2)] = 20
 
     needs = ("dropout",)
+    thread_safe = True
 
     def reduce(self, evidence: Evidence) -> Array:
         assert evidence.dropout is not None

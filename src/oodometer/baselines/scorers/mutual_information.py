@@ -22,6 +22,8 @@ class MutualInformation(Scorer):
     over: Literal["dropout", "members"] = "dropout"
     passes: Annotated[int, Field(ge=2)] = 20
 
+    thread_safe = True
+
     def __post_init__(self) -> None:
         self.needs = (self.over,)
 
