@@ -54,7 +54,7 @@ def as_pydicom_shows(path, header):
     values = pixels.apply_modality_lut(stored, tags)
     if header.units:
         if header.units == "HU" and "PixelPaddingValue" in tags:
-            return np.where(padding, -1024, values).clip(-1024)
+            return np.where(padding, -1024.0, values).clip(-1024)
         return np.where(padding, 0, values)
     ends = np.array([0, 2**tags.BitsStored - 1]) - tags.PixelRepresentation * 2 ** (
         tags.BitsStored - 1

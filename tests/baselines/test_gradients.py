@@ -122,8 +122,9 @@ def test_the_timm_example_runs_as_an_ensemble_and_as_a_detector(project, example
     weights = "+".join(f"timm_classifier-{member}.safetensors" for member in range(3))
     network = f"network:source=timm_classifier.py,task=classify,weights={weights}"
     pictures = np.load(next(Path("organs").glob("*-train.npy")))
+    quick_limit = {"monitor": "shewhart", "adjusted": False, "per_day": 5, "arl0": 20}
     for scorer in ("deep-ensemble", "react"):
-        detector = Detector.fit(pictures, extractor=network, scorer=scorer, monitor="shewhart")
+        detector = Detector.fit(pictures, extractor=network, scorer=scorer, **quick_limit)
         detector.save("saved.oodometer")
         stored = Detector.load("saved.oodometer", sources=["timm_classifier.py"])
         assert stored.score(pictures).score.tolist() == detector.score(pictures).score.tolist()

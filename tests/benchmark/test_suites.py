@@ -46,7 +46,7 @@ def test_every_suite_is_valid(name):
 
 
 def test_quick_covers_14_sources_and_the_seven_headline_scorers(cli, tmp_path):
-    overrides = TINY_PHANTOM | {"drift.sources": "t1"}
+    overrides = TINY_PHANTOM | {"drift.sources": "t1", "drift.streams": 1000, "drift.arl0": 20}
     results = oodometer.run("quick", overrides=overrides, monitors=["cusum"], out=tmp_path / "out")
     assert not results.failures
     assert not results.skips

@@ -82,7 +82,9 @@ def test_dask_workers_give_the_serial_results_even_if_one_is_killed(work, projec
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     options["n_workers"] = 2
-    with mock.patch.dict(os.environ), distributed.LocalCluster(**options) as cluster:
+    # Dask's profiler samples every frame of a worker's imports, which takes most of the time.
+    unprofiled = pytest.importorskip("dask").config.set({"distributed.worker.profile.enabled": 0})
+    with mock.patch.dict(os.environ), unprofiled, distributed.LocalCluster(**options) as cluster:
         expected, _ = work()
         found, log = work(scheduler=cluster.scheduler_address, kill=True)
         assert (found, done_by_workers(log)) == (expected, True)

@@ -162,7 +162,7 @@ def with_padding(path, value, limit=None, kind="SS"):
     ],
 )
 def test_the_padding_of_a_ct_is_air(fill, declared, tmp_path):
-    path = write_dicom(tmp_path / "a", np.where(BORDER, fill, GREY).astype(np.int16), **CT)
+    path = write_dicom(tmp_path / "a", np.where(BORDER, fill, GREY.astype(np.int16)), **CT)
     header = dicom.header_of(with_padding(path, *declared))
     wanted = np.where(BORDER, 0, GREY) - 1024.0
     assert np.array_equal(read(path)[0], wanted)
@@ -177,7 +177,7 @@ def test_the_padding_of_an_xray_is_black(photometric, tmp_path):
 
 
 def test_a_padding_value_that_names_a_tissue_is_ignored(tmp_path):
-    units = np.where(BORDER, -1000, GREY % 3).astype(np.int16)
+    units = np.where(BORDER, -1000, GREY.astype(np.int16) % 3)
     path = with_padding(write_dicom(tmp_path / "a", units, Modality="CT"), 0)
     assert np.array_equal(read(path)[0], units)
 

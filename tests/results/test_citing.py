@@ -25,7 +25,7 @@ def keys(text):
 
 @pytest.fixture
 def results(project):
-    overrides = {"far": "bright", "drift.sources": "bright"}
+    overrides = {"far": "bright", "drift.sources": "bright", "drift.arl0": 20}
     return project.run(plugins=[project.plugin(PLUGIN)], monitors=["cusum"], overrides=overrides)
 
 
