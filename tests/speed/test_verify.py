@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-CELLS_PER_GROUP, RESULTS_WITHOUT_CELLS = 8, 16
+CELLS_PER_GROUP, RESULTS_WITHOUT_CELLS = 6, 16
 
 
 def samples(folder):
