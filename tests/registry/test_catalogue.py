@@ -112,3 +112,9 @@ def test_a_parameter_of_an_unknown_type_is_explained(project, hint):
     catalogue.load_file(project.plugin("\n    lazy import missing" + source))
     with pytest.raises(InputError, match=r"scorer a: the type of a parameter: .*(laot|missing)"):
         specs.parse("scorer", "a")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_users_file_runs_as_a_whole_module(project):
+    source = "import traceback\nlines = traceback.format_stack(limit=1)"
+    assert "format_stack" in catalogue.run_file(project.plugin(source)).lines[0]

@@ -16,7 +16,8 @@ STORED = Path(__file__).parent / "stored"
 
 
 def test_what_is_stored_reads_back_whole(project):
-    made, read = project.run(monitors=["shewhart"]), oodometer.leaderboard(project.out)
+    made = project.run(monitors=["shewhart"], overrides={"drift.arl0": 20})
+    read = oodometer.leaderboard(project.out)
     for table in ("ranking", "detection", "drift", "scores"):
         assert getattr(read, table).equals(getattr(made, table))
     record = read.results[0].record
@@ -27,7 +28,7 @@ def test_what_is_stored_reads_back_whole(project):
 
 
 def test_runs_add_up_in_one_folder(project):
-    settings = {"overrides": {"drift.sources": "bright"}}
+    settings = {"overrides": {"drift.sources": "bright", "drift.arl0": 20}}
     project.run(scorers=["knn"], monitors=["cusum"], **settings)
     project.run(scorers=["knn", "cosine"], monitors=["shewhart"], **settings)
     drift = oodometer.leaderboard(project.out).drift

@@ -2,7 +2,9 @@
 
 import dataclasses
 import importlib
+import importlib.machinery
 import importlib.metadata
+import importlib.util
 import inspect
 import sys
 import tomllib
@@ -93,9 +95,11 @@ def unload_file(path: Path) -> None:
 def run_file(path: Path) -> types.ModuleType:
     """Run a user's Python file as a module that may import its neighbours."""
     path = path.resolve()
-    module = types.ModuleType(f"oodometer_plugin_{digest(str(path))[:12]}")
+    name = f"oodometer_plugin_{digest(str(path))[:12]}"
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, loader))
     module.__file__ = str(path)
-    sys.modules[module.__name__] = module
+    sys.modules[name] = module
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     with _importing(path):

@@ -18,7 +18,7 @@ class LinearProbe(TimmModel):
     random, so one seed is enough. The layers and the other parameters are those of `timm`.
 
     Args:
-        penalty: The strength of the L2 penalty: the inverse of scikit-learn's `C`.
+        penalty: The strength of the L2 penalty: scikit-learn's `alpha`.
     """
 
     penalty: PositiveFloat = 1.0
@@ -38,7 +38,7 @@ class LinearProbe(TimmModel):
         features, labels = self._train_features(training)
         scaler = StandardScaler().fit(features)
         # A tight tolerance, so that rounding in the features can't change where the fit stops.
-        regression = LogisticRegression(C=1 / self.penalty, tol=1e-8, max_iter=5000)
+        regression = LogisticRegression(alpha=self.penalty, tol=1e-8, max_iter=5000)
         regression.fit(scaler.transform(features), labels)
         weight = regression.coef_ / scaler.scale_
         bias = regression.intercept_ - weight @ scaler.mean_
