@@ -6,6 +6,7 @@ so its results and errors are those of a run without workers.
 
 import os
 import sys
+import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -54,6 +55,8 @@ class Job:
     blas_threads: dict[str, int] = field(default_factory=_blas_threads)
     """Resampling rounds by these counts, and training magnifies any rounding."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    sign: Path | None = None
+    """A file in the cache, by which a worker knows that it sees the same folder."""
 
 
 @contextmanager
@@ -92,7 +95,15 @@ def fill_cache(
     job: Job, plan: Plan, pipeline: Pipeline, pool: Executor, progress: Progress
 ) -> None:
     """Have the workers train, extract and score, one stage after another."""
-    job, methods = _with_shared_plugins(job), plan.runnable
+    # A worker that can't see this file has a folder of its own at that path.
+    with tempfile.NamedTemporaryFile(prefix=job.id, dir=job.cache) as sign:
+        _fill(
+            replace(_with_shared_plugins(job), sign=Path(sign.name)), plan, pipeline, pool, progress
+        )
+
+
+def _fill(job: Job, plan: Plan, pipeline: Pipeline, pool: Executor, progress: Progress) -> None:
+    methods = plan.runnable
     identity = pipeline.identity(methods)
 
     def stage(name: str, work: Callable[..., None], tasks: Sequence[tuple[Any, ...]]) -> None:
@@ -215,6 +226,8 @@ _worker = _Worker()
 
 
 def _on_worker(job: Job, identity: str, work: Callable[..., None], *arguments: Any) -> None:
+    if job.sign and not job.sign.exists():
+        raise InputError(f"it doesn't share the cache {job.cache}; give --cache a shared folder")
     with _worker.lock:
         with threadpool_limits(job.blas_threads):
             plan, pipeline = _worker.open(job)

@@ -20,7 +20,7 @@ _SIDE_BY_SIDE_VALUES = 2**22
     citation="Kerfoot et al. 2019, doi:10.1007/978-3-030-12029-0_40; MONAI, arXiv:2211.02701",
 )
 class ResidualUNet(Extractor):
-    """MONAI's 3D residual UNet, trained on the suite's own masks.
+    """A 3D residual UNet, as MONAI defines it, trained on the suite's own masks.
 
     Args:
         task: `binary` segments the suite's target structure, and `multiclass` every label.
