@@ -264,7 +264,7 @@ def test_a_new_plugin_is_short_passes_its_checks_and_reaches_the_board(project, 
     assert len((project.folder / "my_idea.py").read_text().splitlines()) < 21 - (kind == "scorer")
     assert cli("check", "my_idea.py")[0] == 0
     own = ["--set", "corruptions=my-idea"] * (kind == "corruption")
-    brief = "--set", "drift.streams=1000", "--set", "drift.arl0=20"
+    brief = ["--scorer", "knn", "--set", "drift.sources=bright"] * (kind == "monitor")
     if kind == "dataset":
         project.edit('{ type = "npz", path = "own.npz" }', '{ type = "my-idea" }')
         project.edit('bright = { dataset = "other", development = "train" }', "")

@@ -29,7 +29,8 @@ def draw(images, shape, seed=0):
 
 
 def by_sklearn(maps, masks, weights=None):
-    arguments = masks.ravel(), maps.astype(np.float32).ravel()
+    # Rounded as maps are stored, then widened, since scikit-learn computes in the scores' type.
+    arguments = masks.ravel(), maps.astype(np.float32).astype(np.float64).ravel()
     precision, recall, _ = precision_recall_curve(*arguments, sample_weight=weights)
     return [
         roc_auc_score(*arguments, sample_weight=weights),
