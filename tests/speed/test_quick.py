@@ -37,7 +37,7 @@ def figures(folder):
     results = oodometer.leaderboard(folder / "out")
     assert not results.failures
     rows = results.detection.query("extractor.str.startswith('unet')")
-    rows = rows.assign(scorer=rows["scorer"].str.extract(r"([\w-]+)")[0])
+    rows = rows.assign(scorer=rows["scorer"].str.replace(r"-v1$|:.*", "", regex=True))
     dice = [each.arrays["dice/id"].mean() for each in results.results if "dice/id" in each.arrays]
     return rows.set_index(["scorer", "source"])["auroc"].sort_index(), np.median(dice)
 

@@ -232,7 +232,7 @@ def test_monitor(name, growth):
 
         return work
 
-    growth(prepare)
+    growth(prepare, warm_up=False)
 
 
 @pytest.mark.parametrize("name", ["mahalanobis", "oodometer", "knn"])
@@ -351,7 +351,12 @@ VERBS = [
     pytest.param(line, through, id=f"{re.match(r'\w+( --maps| --explain)?', line)[0]}-{through}")
     for line in COMMANDS
     for through in ["command", "python"]
-    if through == "command" or line.startswith(("run", "fit", "score", "watch"))
+    # With the network of `maps`, a command's time is its start-up.
+    if (
+        "maps" not in line
+        if through == "command"
+        else line.startswith(("run", "fit", "score", "watch"))
+    )
 ]
 
 
