@@ -1,7 +1,11 @@
+import selectors
+import socket
+
 import numpy as np
 import pytest
 import timm
 import torch
+from huggingface_hub import constants as hub_settings
 from huggingface_hub.errors import EntryNotFoundError
 from safetensors.torch import save_file, save_model
 from scipy.special import softmax
@@ -39,13 +43,26 @@ def extract(text, images):
 @pytest.mark.parametrize(
     "name", ["test_resnet", "test_efficientnet", "test_convnext", "test_nfnet"]
 )
-def test_a_rewritten_backbone_gives_timms_own_logits(name, channels, tmp_path):
+def test_a_compiled_backbone_gives_timms_own_logits(name, channels, tmp_path):
     model, settings = saved(name, tmp_path)
     images = np.random.default_rng(0).random((3, channels, 40, 36), dtype=np.float32)
     mean, sd = (torch.tensor(model.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
     expected = model((torch.tensor(images) - mean) / sd).detach().numpy()
     found = extract(f"timm:{settings}", images).logits
     assert found == pytest.approx(expected, abs=float(expected.std(axis=0).mean()) / 50)
+
+
+def test_a_hub_timeout_of_years_is_cut_to_one_that_a_socket_takes(monkeypatch):
+    def download(*arguments, **options):
+        with selectors.DefaultSelector() as selector, socket.socket() as unconnected:
+            selector.register(unconnected, selectors.EVENT_WRITE)
+            selector.select(hub_settings.HF_HUB_ETAG_TIMEOUT)
+        raise EntryNotFoundError("the timeout was taken")
+
+    monkeypatch.setattr(hub_settings, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", download)
+    with pytest.raises(InputError, match="the timeout was taken"):
+        specs.parse("extractor", "timm:model=test_resnet.r160_in1k").create().prepare()
 
 
 def test_slices_average_the_2d_features_of_upright_slices(tmp_path):

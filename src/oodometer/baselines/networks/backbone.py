@@ -13,6 +13,7 @@ from timm.layers import PatchEmbed
 from torch import Tensor, nn
 
 from oodometer.baselines.networks import inference
+from oodometer.baselines.networks.compiled import compiled
 from oodometer.baselines.networks.speedups import to_channels_last
 from oodometer.baselines.networks.weights import load_weights, read_weights
 from oodometer.errors import InputError, unknown
@@ -23,6 +24,7 @@ from oodometer.registry import Array, Evidence
 _BATCH_PIXELS = 7 * 2**16
 # Some machines set a timeout of years to mean none, which overflows in the hub's HTTP client.
 _MAX_HUB_SECONDS = 24 * 3600
+_MAP = "map of "
 
 
 def create(name: str, weights: Path | None, size: int | None, pretrained: bool = True) -> nn.Module:
@@ -149,23 +151,40 @@ class Backbone:
     ) -> None:
         self.size, self.device, self.half = size, device, half
         self.model: Any = to_channels_last(model, device)
+        self.compiled = None
+        if device == "cpu" and not half:
+            with inference.exact_inference():
+                blank = as_input(self.model, torch.zeros(1, *shape), size)
+                self.compiled = compiled(self.model, _outputs, blank.shape[1:])
 
     def extract(self, images: Array, wants_maps: bool) -> Evidence:
         """The pooled features of each stage, the logits and, if wanted, the maps."""
         with inference.exact_inference():
-            with torch.autocast(self.device.partition(":")[0], enabled=self.half):
-                layers = self._layers(self.model, inference.on_device(images, self.device))
-            layers = {name: each.float() for name, each in layers.items()}
-            evidence = inference.as_evidence(layers.pop("logits", None), layers, wants_maps)
-        evidence.head = inference.head_of(self.model.get_classifier())
+            inputs = as_input(self.model, inference.on_device(images, self.device), self.size)
+            if self.compiled:
+                outputs = self.compiled(inputs, lambda name: wants_maps or _MAP not in name)
+            else:
+                with torch.autocast(self.device.partition(":")[0], enabled=self.half):
+                    outputs = _outputs(self.model, inputs)
+        evidence = Evidence(head=inference.head_of(self.model.get_classifier()))
+        for name, values in outputs.items():
+            if name == "logits":
+                evidence.logits = values.float().cpu().numpy()
+            elif _MAP not in name:
+                evidence.features[name] = values.float().cpu().numpy()
+            elif wants_maps:
+                evidence.maps[name.removeprefix(_MAP)] = values.float().cpu().numpy()
         return evidence
 
-    def _layers(self, model: Any, images: Tensor) -> dict[str, Tensor]:
-        final, layers = stages(model, as_input(model, images, self.size))
-        layers["pooled"] = model.forward_head(final, pre_logits=True)
-        if model.num_classes:
-            layers["logits"] = model.forward_head(final)
-        return layers
+
+def _outputs(model: Any, inputs: Tensor) -> dict[str, Tensor]:
+    """Each stage's map and its mean, then the input of the classifier and the logits."""
+    final, layers = stages(model, inputs)
+    layers["pooled"] = model.forward_head(final, pre_logits=True)
+    outputs = {_MAP + name: each for name, each in layers.items() if each.ndim > 2}
+    for name, each in layers.items():
+        outputs[name] = each.float().mean(tuple(range(2, each.ndim))) if each.ndim > 2 else each
+    return outputs | ({"logits": model.forward_head(final)} if model.num_classes else {})
 
 
 def stages(model: Any, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
