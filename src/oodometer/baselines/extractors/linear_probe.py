@@ -76,4 +76,5 @@ class LinearProbe(TimmModel):
             features.append(super().extract(Batch(images, first.spacing, ())).layer())
             labels += [each.label for each in samples]
             training.progress(len(labels), count)
-        return np.concatenate(features), np.array(labels)
+        # In float32, the regression could not reach its tolerance.
+        return np.concatenate(features, dtype=np.float64), np.array(labels)
