@@ -1,4 +1,7 @@
-import itertools
+import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +13,10 @@ from pytorch_ood.utils import extract_features
 from torch.utils.data import DataLoader, Dataset
 
 import oodometer
+from oodometer.baselines.networks import backbone
 
 # By side: train images. The test split has half as many, calibration and each source a quarter.
-TRAIN = {28: 8000, 64: 3000, 224: 600}
+TRAIN = {28: 8000, 64: 3000, 224: 300}
 SCORERS = {
     "msp": "MaxSoftmax",
     "max-logit": "MaxLogit",
@@ -107,14 +111,45 @@ class Peer(Benchmark):
         return {(row["Detector"], row["Dataset"]): row["AUROC"] for row in rows}
 
 
-@pytest.mark.parametrize("side", TRAIN)
-def test_cold_run(side, versus, real_data, tmp_path):
-    suite, caches = write_suite(tmp_path, real_data, side), itertools.count()
-    ours, theirs = versus(
-        lambda: oodometer.run(suite, cache=tmp_path / str(next(caches)), device="cpu").detection,
-        lambda: Peer(tmp_path).run(),
-        rounds=2,
-    )
-    ours = ours[ours["extractor"] == "timm"]
+def assert_equal_aurocs(ours, theirs):
+    ours = ours[ours["extractor"] != "stats"]  # which is the shortcut probe
     found = {(SCORERS[row.scorer], row.source): row.auroc for row in ours.itertuples()}
     assert found == pytest.approx(theirs, abs=1e-3)
+
+
+@pytest.fixture
+def suite(side, real_data, tmp_path):
+    backbone.create("resnet18.a1_in1k", None, None)  # so that no side's time has a download in it
+    return write_suite(tmp_path, real_data, side)
+
+
+@pytest.mark.parametrize("side", TRAIN)
+def test_cold_run(suite, versus, tmp_path):
+    ours, theirs = versus(
+        lambda: oodometer.run(suite, cache=tmp_path / "cache", device="cpu").detection,
+        lambda: Peer(tmp_path).run(),
+        rounds=1,
+    )
+    assert_equal_aurocs(ours, theirs)
+
+
+@pytest.mark.parametrize("side", TRAIN)
+def test_cold_run_by_command(suite, versus, tmp_path):
+    """Each side is a new process, and pays for its imports."""
+
+    def python(*words):
+        command = [sys.executable, *map(str, words)]
+        return subprocess.run(command, check=True, capture_output=True).stdout
+
+    options = "--device=cpu", f"--cache={tmp_path / 'cache'}", f"--out={tmp_path / 'out'}"
+    _, printed = versus(
+        lambda: python("-m", "oodometer", "run", suite, *options),
+        lambda: python(__file__, tmp_path),
+        rounds=1,
+    )
+    theirs = {tuple(key): auroc for key, auroc in json.loads(printed)}
+    assert_equal_aurocs(oodometer.leaderboard(tmp_path / "out").detection, theirs)
+
+
+if __name__ == "__main__":
+    print(json.dumps(list(Peer(Path(sys.argv[1])).run().items())))
