@@ -6,7 +6,7 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_model
-from test_runs import SCORERS, Peer, write_suite
+from test_runs import Peer, assert_equal_aurocs, write_suite
 
 import oodometer
 
@@ -25,6 +25,4 @@ def test_cold_run_on_a_gpu(side, train, versus, real_data, tmp_path):
         lambda: Peer(tmp_path).run("cuda", checkpoint_path=weights),
         rounds=2,
     )
-    ours = ours[ours["scorer"].isin(SCORERS)]
-    found = {(SCORERS[row.scorer], row.source): row.auroc for row in ours.itertuples()}
-    assert found == pytest.approx(theirs, abs=1e-3)
+    assert_equal_aurocs(ours, theirs)
