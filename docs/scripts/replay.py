@@ -39,6 +39,7 @@ REFERENCE = {"PA": 630, "AP": 270}
 USUAL_AP_SHARE, GAMMA, CHILDREN = 0.3, 1.5, 150
 STATIONS, FAULTY = ("A", "B", "C"), "B"
 FIRST_DAY = date(2025, 1, 1)
+NEVER = 999  # a finite stand-in for the delay of a missed change
 
 
 @dataclass(frozen=True)
@@ -221,12 +222,12 @@ def of_all(count, total):
 
 def row(scenario, outcomes):
     delays, days, named = map(np.array, zip(*outcomes, strict=True))
-    low, high = stats.quantile_test(np.minimum(delays, 999)).confidence_interval()
+    low, high = stats.quantile_test(np.minimum(delays, NEVER)).confidence_interval()
     caught = np.isfinite(delays)
     return [
         scenario.title,
         scenario.target,
-        f"{np.median(delays):g} ({low:g}–{high:g})",
+        f"{np.median(delays):g} ({low:g}–{high:g})".replace(str(NEVER), "missed"),
         f"{delays[caught].max():g}",
         f"{(~caught).sum()} of {len(delays)}, in {np.median(days):.0f} days",
         f"{(named == FAULTY).sum()} of {len(delays)}" if scenario.gamma else "",
