@@ -194,6 +194,7 @@ def test_sliding_windows_agree_with_one_pass_on_a_volume_of_odd_size():
 )
 def test_any_timm_family_gives_every_stage_and_timms_own_logits(name, tmp_path):
     options = {"img_size": 32} if name.startswith("vit") else {}
+    torch.manual_seed(0)
     model = timm.create_model(name, num_classes=3, **options).eval()
     save_model(model, tmp_path / "own.safetensors")
     pictures = batch(samples("timm", 3, side=32))
@@ -202,7 +203,8 @@ def test_any_timm_family_gives_every_stage_and_timms_own_logits(name, tmp_path):
     mean, sd = (torch.tensor(model.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
     with torch.no_grad():
         expected = model((torch.tensor(pictures.images) - mean) / sd).numpy()
-    assert evidence.logits == pytest.approx(expected, rel=1e-5, abs=1e-4)
+    # OpenVINO adds in another order than torch, so rounding goes by the size of the largest logit.
+    assert evidence.logits == pytest.approx(expected, abs=1e-4 * float(abs(expected).max()))
     assert len(evidence.features) > 4
     assert list(evidence.features)[-1] == "pooled"
     assert all(each.ndim == 2 for each in evidence.features.values())

@@ -55,14 +55,15 @@ def test_threads_give_the_scores_of_one_and_leave_torch_as_it_was(project, backb
 def test_a_backbone_that_enlarges_gets_batches_by_the_size_that_it_sees(
     name, shape, backbone, monkeypatch
 ):
-    pixels, stages = [], networks.stages
+    pixels, as_input = [], networks.as_input
 
-    def counted(model, images):
+    def counted(model, images, size):
+        inputs = as_input(model, images, size)
         if not model.training:
-            pixels.append(images[:, 0].numel())
-        return stages(model, images)
+            pixels.append(inputs[:, 0].numel())
+        return inputs
 
-    monkeypatch.setattr(networks, "stages", counted)
+    monkeypatch.setattr(networks, "as_input", counted)
     images = np.random.default_rng(0).random((60, *shape), dtype=np.float32)
     extractor = backbone["extractors"][0].replace("timm", name, 1) + ",size=224"
     extractor += ",steps=1,batch=4" * (name == "finetuned")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from oodometer.errors import PLUGIN_ERRORS, describe_error
 from oodometer.hashing import digest
-from oodometer.monitoring.drift import Experiment
+from oodometer.monitoring.drift import CURVE_ARL0S, Experiment
 from oodometer.monitoring.image_drift import ImageExperiment
 from oodometer.monitoring.images import Images
 from oodometer.registry import Array, State
@@ -20,9 +20,6 @@ from oodometer.scoring.threads import in_parallel
 from oodometer.stats.bootstrap import Pool
 
 logger = logging.getLogger(__name__)
-
-CURVE_ARL0S = (30, 100, 1000)
-"""The mean days between false alarms at which the curve of delays is simulated."""
 
 
 class DriftCalculator:

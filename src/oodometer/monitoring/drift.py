@@ -29,6 +29,8 @@ from oodometer.monitoring.totals import Ring, day_totals
 from oodometer.registry import Array, Monitor
 from oodometer.stats.bootstrap import Bootstrap, Interval, Pool, run_length_interval, share_interval
 
+CURVE_ARL0S = (30, 100, 1000)
+"""The mean days between false alarms at which the curve of delays is simulated."""
 WINDOW_DAYS = 30
 _DAYS, _SHUFFLES, _RINGS = 100_000, 4, 8
 # A resample gets less simulation than the estimate, which can only widen the interval.

@@ -12,7 +12,7 @@ from oodometer.errors import InputError, unknown
 from oodometer.hashing import derive_rng
 from oodometer.monitoring import zamzmi
 from oodometer.monitoring.chart import Chart
-from oodometer.monitoring.drift import Experiment
+from oodometer.monitoring.drift import CURVE_ARL0S, Experiment
 from oodometer.monitoring.scenarios import SCENARIOS
 from oodometer.registry import specs
 from oodometer.results.board import Board, Standing
@@ -23,7 +23,7 @@ from oodometer.results.plots.risk_coverage import risk_coverage_plot
 from oodometer.results.store import unique_method
 from oodometer.results.tables.zamzmi import pooled_scores
 
-ARL0S = (30, 100, 365, 1000)
+ARL0S = sorted([*CURVE_ARL0S, 365])
 _MAX_METHODS = 6
 _SHOWN_IMAGES, _SHOWN_OOD = 100, 15
 
@@ -110,11 +110,18 @@ def _suite_plot(
     for text in monitors or list(standing.record.monitors) or ["cusum"]:
         spec, result = specs.parse("monitor", text), standing.result
         experiment = Experiment(
-            spec.create, scenarios[scenario], result.bootstrap, seed=result.record.seed
+            spec.create,
+            scenarios[scenario],
+            result.bootstrap,
+            streams=suite.drift.streams,
+            seed=result.record.seed,
+            draw_all=result.record.is_format_1,
         )
         negatives, positives = (result.pool(name).of_seed(0) for name in ("id", source))
+        # The same streams as the board's, so that the curve passes through its figure.
         curves[spec.label] = [
-            replace(experiment, arl0=arl0).delay(negatives, positives) for arl0 in ARL0S
+            replace(experiment, arl0=arl0).measure(negatives, positives, CURVE_ARL0S)[0]
+            for arl0 in ARL0S
         ]
     return drawing.delay_curves(title, curves)
 
