@@ -31,6 +31,7 @@ SOURCES = ("near", "far")
 SUITE = f"""
 scorers = {list(SCORERS)}
 monitors = []
+near_duplicates = false  # The peer has no such search, and both must score the same images.
 limits = {{ test = 0, calibration = 0, source = 0 }}
 id.dataset = "own"
 datasets.own = {{ type = "npz", path = "own.npz" }}
