@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from oodometer.monitoring.calibration import calibrate_censored
+from oodometer.monitoring.calibration import calibrate_censored, days_to_calibrate
 from oodometer.monitoring.image_drift import ImageExperiment
 from oodometer.monitoring.images import Images
 from oodometer.monitoring.projection import Projection
 from oodometer.monitoring.scenarios import SCENARIOS, Scenario
-from oodometer.monitoring.streams import Streams
+from oodometer.monitoring.streams import Streams, run_lengths
 from oodometer.registry import specs
 from oodometer.stats.bootstrap import Bootstrap
 
@@ -22,12 +22,35 @@ def experiment(text, odd_scores, odd_vectors=0, **settings):
     return ImageExperiment(specs.parse("monitor", text).create, sets, Bootstrap(4000), **settings)
 
 
-def test_streams_that_stop_early_give_the_published_thresholds():
-    (monitor := specs.parse("monitor", "cusum").create()).fit_normal(0, 1)
-    values = stats.norm.ppf((np.arange(100_000) + 0.5) / 100_000)
-    streams = Streams(monitor, [monitor], [values], [6000], np.random.default_rng(0))
-    found, _ = calibrate_censored(streams.advance_all(365), [6000], [335.4, 930.9])
-    assert found[0] == pytest.approx([4, 5], abs=0.06)
+def cusum_streams(calm_mean, h=4.0):
+    (monitor := specs.parse("monitor", f"cusum:h={h}").create()).fit_normal(0, 1)
+    values = calm_mean + stats.norm.ppf((np.arange(100_000) + 0.5) / 100_000)
+    return Streams(monitor, [monitor], [values], [6000], np.random.default_rng(0))
+
+
+def censored_threshold(calm_mean, arl0):
+    statistics = cusum_streams(calm_mean).advance_all(days_to_calibrate(arl0))
+    return calibrate_censored(statistics, [6000], arl0)[0]
+
+
+def test_streams_that_stop_early_give_the_published_threshold():
+    assert censored_threshold(0, 335.4) == pytest.approx(4, abs=0.06)
+
+
+@pytest.mark.parametrize("calm_mean", [0.4, 0.5, 0.6, 0.8, 1.5])
+def test_streams_that_stop_early_keep_the_arl0_of_a_chart_that_climbs_on_calm_days(calm_mean):
+    (lengths,) = run_lengths(cusum_streams(calm_mean, censored_threshold(calm_mean, 365)))
+    assert lengths.mean() == pytest.approx(365, rel=0.05)
+
+
+def test_the_curve_has_true_arl0s_for_a_chart_that_climbs_on_calm_days():
+    """Where nothing changes, each delay is a run length of calm days."""
+    study, unchanged = experiment("cusum", NORMAL + 20), Scenario(after=(0, 0.01), sites=2)
+    figures, _, curve = study.delay(unchanged, "odd", [30, 1000])
+    stated, found = np.transpose([(figures["arl0"], figures["delay"]), *curve])
+    assert stated == pytest.approx([365, 30, 1000], rel=0.02)
+    assert found == pytest.approx(stated, rel=0.1)
+    assert found[0] == pytest.approx(stated[0], rel=0.03)
 
 
 @pytest.mark.parametrize("name", ["mix-up", "mix-down"])

@@ -5,6 +5,7 @@ length at threshold h is one more than the days on which its running maximum was
 counting the days spent at each level gives the ARL of every threshold at once.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
@@ -55,10 +56,17 @@ def _by_level(levels: Array, spans: Array) -> tuple[Array, Array]:
     return levels[starts], np.add.reduceat(spans[order], starts)
 
 
-def calibrate_censored(
-    statistics: Array, counts: Sequence[int], arl0s: Sequence[float]
-) -> tuple[Array, Array]:
-    """Like `calibrate`, from streams that all stop after about one ARL0, which is much quicker.
+def days_to_calibrate(arl0: float) -> int:
+    """How long the streams for `calibrate_censored` must be.
+
+    A chart that climbs on calm days alarms ever more often. After only one ARL0, too many of its
+    streams are still quiet, and its ARL would be overstated by an eighth.
+    """
+    return math.ceil(1.5 * arl0)
+
+
+def calibrate_censored(statistics: Array, counts: Sequence[int], arl0: float) -> Array:
+    """Each group's threshold, from streams that all stop after `days_to_calibrate` days.
 
     A stream that is still quiet by then is taken to go on alarming at the rate that was seen after
     the first quarter of the days, by when a chart has forgotten its start.
@@ -66,10 +74,7 @@ def calibrate_censored(
     Args:
         statistics: `[days, streams]`, with the streams of each group side by side.
         counts: The number of streams in each group.
-        arl0s: The targets.
-
-    Returns:
-        The thresholds and the ARLs that they reach, both as `[groups, targets]`.
+        arl0: The target.
     """
     days, settled = len(statistics), len(statistics) // 4
     stream, levels, first, span = _days_at_each_maximum([statistics], np.full(sum(counts), -np.inf))
@@ -78,7 +83,7 @@ def calibrate_censored(
     quiet_late = np.maximum(0, end - np.maximum(first, settled))
     totals = np.stack([span, quiet_late, (first <= settled) & (settled < end), end == days])
     ends = np.searchsorted(stream, np.cumsum([0, *counts]))
-    thresholds, reached = np.empty((2, len(counts), len(arl0s)))
+    thresholds = np.empty(len(counts))
     for group, count in enumerate(counts):
         own = slice(ends[group], ends[group + 1])
         level, inverse = np.unique(levels[own], return_inverse=True)
@@ -87,15 +92,17 @@ def calibrate_censored(
         )
         days_per_alarm = (late - at_end) / np.maximum(once_settled - at_end, 0.5)
         arls = 1 + (quiet + at_end * np.maximum(days_per_alarm - 1, 0)) / count
-        found = np.minimum(np.searchsorted(np.maximum.accumulate(arls), arl0s), len(level) - 1)
+        found = min(int(np.searchsorted(np.maximum.accumulate(arls), arl0)), len(level) - 1)
         # Midway to the next level, so that a discrete statistic never sits on the edge.
-        thresholds[group] = (level[found] + level[np.minimum(found + 1, len(level) - 1)]) / 2
-        reached[group] = arls[found]
-    return thresholds, reached
+        thresholds[group] = level[found : found + 2].mean()
+    return thresholds
 
 
 def search(
-    streams_at: Callable[[Array], Streams], bounds: tuple[float, float], groups: int, arl0: float
+    streams_at: Callable[[Array], Streams],
+    bounds: tuple[float, float],
+    groups: int,
+    arl0: float | Array,
 ) -> tuple[Array, Array]:
     """Calibrate by bisection on a log scale, for a monitor whose steps depend on its threshold."""
     lax, strict = (np.full(groups, each) for each in bounds)
@@ -107,7 +114,7 @@ def search(
     return thresholds, np.array([each.mean() for each in run_lengths(streams_at(thresholds))])
 
 
-def _reaches(streams: Streams, arl0: float) -> Array:
+def _reaches(streams: Streams, arl0: float | Array) -> Array:
     """Whether each group's ARL is at least `arl0`. A group stops once that is certain."""
     days, needed = streams.counts.astype(float), arl0 * streams.counts
     while len(streams.group) and streams.day < MAX_DAYS - 1:

@@ -1,8 +1,7 @@
 """The drift experiment for monitors of features, for a mixed baseline, and for several sites.
 
 It follows the protocol of `drift.py`, but draws whole images where that draws quantiles of one
-score. Each step then costs many times more, so it has fewer resamples, and calibrates on streams
-that stop after one ARL0.
+score. Each step then costs many times more, so it has fewer resamples and streams.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,7 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 
 from oodometer.hashing import derive_rng
-from oodometer.monitoring.calibration import calibrate_censored, search
+from oodometer.monitoring.calibration import calibrate, search
 from oodometer.monitoring.days import summaries
 from oodometer.monitoring.drift import WINDOW_DAYS, share_in_window
 from oodometer.monitoring.images import Images
@@ -25,7 +24,7 @@ from oodometer.stats.bootstrap import Bootstrap, run_length_interval
 RESAMPLES = 10
 _BASELINE_ROWS = 4096
 _DAYS, _RESAMPLE_STRIDE = 16_000, 8
-_RESAMPLE_STREAMS, _CURVE_STREAMS = 50, 100
+_RESAMPLE_STREAMS, _CURVE_STREAMS = 50, 200
 _drawn_days = lru_cache(maxsize=8)(draw_days)
 
 
@@ -39,6 +38,11 @@ class Days:
     monitors: Sequence[Monitor]
     tables: Sequence[Array]
 
+    def with_curve(self, points: int) -> Days:
+        """Each point of the curve is one more group of streams, on the data as they are."""
+        monitors, tables = list(self.monitors), list(self.tables)
+        return Days(monitors + monitors[:1] * points, tables + tables[:1] * points)
+
 
 @dataclass(frozen=True)
 class _Mix:
@@ -50,7 +54,7 @@ class _Mix:
 
 @dataclass(frozen=True)
 class _Calibrated:
-    """A monitor for each resample, with its calm days and its thresholds `[resamples, ARL0s]`."""
+    """A monitor for each resample, with its calm days. The curve's thresholds follow theirs."""
 
     days: Days
     thresholds: Array
@@ -82,28 +86,25 @@ class ImageExperiment:
         self, scenario: Scenario, source: str, curve_arl0s: Sequence[float] = ()
     ) -> tuple[dict[str, float], Array, list[tuple[float, float]]]:
         """As `measure`, without the false alarms."""
-        mix, arl0s = _Mix(self.sets["id"], self.sets[source]), (self.arl0, *curve_arl0s)
-        if (key := (scenario.calm, source, arl0s)) not in self._calibrations:
-            self._calibrations[key] = self._calibrate(mix, scenario.calm, arl0s)
+        mix = _Mix(self.sets["id"], self.sets[source])
+        if (key := (scenario.calm, source, *curve_arl0s)) not in self._calibrations:
+            self._calibrations[key] = self._calibrate(mix, scenario.calm, curve_arl0s)
         found = self._calibrations[key]
         monitors, calm = found.days.monitors, found.days.tables
         changed = self._tables(monitors, mix, scenario)
         tables = [_by_site(*pair, scenario.sites) for pair in zip(changed, calm, strict=True)]
 
-        # Each point of the curve is one more group of streams, on the data as they are.
-        extra = len(curve_arl0s)
-        days = Days([*monitors, *[monitors[0]] * extra], tables + tables[:1] * extra)
-        counts = self._counts(self.streams) + [_CURVE_STREAMS] * extra
-        thresholds = np.r_[found.thresholds[:, 0], found.thresholds[0, 1:]]
-        lengths = run_lengths(self._streams(days, counts, scenario, "after", thresholds))
+        days = Days(monitors, tables).with_curve(len(curve_arl0s))
+        counts = self._counts(self.streams, len(curve_arl0s))
+        lengths = run_lengths(self._streams(days, counts, scenario, "after", found.thresholds))
         means = np.array([each.mean() for each in lengths])
 
         patients = min(len(np.unique(each.patients)) for each in (mix.negatives, mix.positives))
         delays, curve = np.split(means, [len(monitors)])
-        figures = {"threshold": float(thresholds[0]), "arl0": float(found.reached[0, 0])}
+        figures = {"threshold": float(found.thresholds[0]), "arl0": float(found.reached[0])}
         figures |= run_length_interval(delays, patients, MAX_DAYS).columns("delay")
         detected = share_in_window(lengths[: len(monitors)], patients, _RESAMPLE_STREAMS)
-        points = list(zip(found.reached[0, 1:].tolist(), curve.tolist(), strict=True))
+        points = list(zip(found.reached[len(monitors) :].tolist(), curve.tolist(), strict=True))
         return figures | detected.columns("detection_rate"), delays[1:], points
 
     def false_alarms(self, scenario: Scenario, source: str) -> dict[str, float]:
@@ -116,11 +117,11 @@ class ImageExperiment:
         if (key := (calm, source if scenario.baseline else "")) not in self._false_alarm_rates:
             sides = self.sets["calibration"], self.sets["id"]
             known, new = map(_Mix, sides, _halves(self.sets[source]), strict=True)
-            found = self._calibrate(known, calm, [self.arl0])
+            found = self._calibrate(known, calm)
             tables = self._tables(found.days.monitors, new, calm)
             days = Days(found.days.monitors, [_by_site(each, each, calm.sites) for each in tables])
-            counts, thresholds = self._counts(self.streams), found.thresholds[:, 0]
-            streams = self._streams(days, counts, calm, "after", thresholds)
+            counts = self._counts(self.streams)
+            streams = self._streams(days, counts, calm, "after", found.thresholds)
             patients = min(len(np.unique(each.patients)) for each in sides)
             lengths = run_lengths(streams, WINDOW_DAYS + 1)
             share = share_in_window(lengths, patients, _RESAMPLE_STREAMS)
@@ -132,22 +133,21 @@ class ImageExperiment:
         bootstrap = replace(self.bootstrap, resamples=RESAMPLES)
         return np.concatenate(list(bootstrap.weights(RESAMPLES)))
 
-    def _counts(self, streams: int) -> list[int]:
-        return [streams] + [_RESAMPLE_STREAMS] * RESAMPLES
+    def _counts(self, streams: int, curve_points: int = 0) -> list[int]:
+        return [streams] + [_RESAMPLE_STREAMS] * RESAMPLES + [_CURVE_STREAMS] * curve_points
 
-    def _calibrate(self, mix: _Mix, calm: Scenario, arl0s: Sequence[float]) -> _Calibrated:
+    def _calibrate(self, mix: _Mix, calm: Scenario, curve: Sequence[float] = ()) -> _Calibrated:
         monitors = [self._fit(mix, calm.baseline, weights) for weights in self._weights]
         tables = self._tables(monitors, mix, calm)
         days = Days(monitors, [_by_site(each, each, calm.sites) for each in tables])
         # A stream of several sites costs several times as much.
-        counts = [count // min(2, calm.sites) for count in self._counts(self.streams // 2)]
-        streams_at = partial(self._streams, days, counts, calm, "before")
+        counts = [n // min(2, calm.sites) for n in self._counts(self.streams // 2, len(curve))]
+        streams_at = partial(self._streams, days.with_curve(len(curve)), counts, calm, "before")
+        arl0s = np.array([*[self.arl0] * len(monitors), *curve])
         if bounds := monitors[0].search:
-            searched = [search(streams_at, bounds, len(monitors), each) for each in arl0s]
-            thresholds, reached = np.stack(searched, axis=-1)
+            thresholds, reached = search(streams_at, bounds, len(arl0s), arl0s)
         else:
-            statistics = streams_at().advance_all(round(self.arl0))
-            thresholds, reached = calibrate_censored(statistics, counts, arl0s)
+            thresholds, reached = calibrate(streams_at(), arl0s)
         return _Calibrated(Days(monitors, tables), thresholds, reached)
 
     def _fit(self, mix: _Mix, source_share: float, weights: Array) -> Monitor:

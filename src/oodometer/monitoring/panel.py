@@ -18,7 +18,7 @@ from scipy.special import ndtri
 
 from oodometer.baselines.monitors.combined import Combined
 from oodometer.hashing import derive_rng
-from oodometer.monitoring.calibration import calibrate_censored
+from oodometer.monitoring.calibration import calibrate_censored, days_to_calibrate
 from oodometer.monitoring.days import adds_up, summaries
 from oodometer.monitoring.header_mix import HeaderMix
 from oodometer.monitoring.images import Images
@@ -167,17 +167,18 @@ class Panel:
         weights = rng.standard_exponential((_DRAWS, patients + 1))
         if not adjusted:
             weights[:] = np.arange(patients + 1) < patients
-        highest = np.full((arl0, _DRAWS * _STREAMS), -np.inf)
+        days = days_to_calibrate(arl0)
+        highest = np.full((days, _DRAWS * _STREAMS), -np.inf)
         for chart in self._charts:
             size = max(1, round(per_day * len(chart.reference) / len(self._reference)))
             streams = self._streams(chart, weights, size, rng)
-            np.maximum(highest, streams.advance_all(arl0) - chart.handicap, out=highest)
+            np.maximum(highest, streams.advance_all(days) - chart.handicap, out=highest)
         for mix in self._mixes.values():
             size = max(1, round(per_day * mix.images / len(self._reference)))
-            for own, tallies in _header_days(mix, size, arl0, adjusted, rng):
+            for own, tallies in _header_days(mix, size, days, adjusted, rng):
                 found = mix.statistics(tallies).max(axis=2) - self._header_handicap
                 np.maximum(highest[:, own], found, out=highest[:, own])
-        thresholds, _ = calibrate_censored(highest, [_STREAMS] * _DRAWS, [arl0])
+        thresholds = calibrate_censored(highest, [_STREAMS] * _DRAWS, arl0)
         return float(np.quantile(thresholds, COVERED if adjusted else 0.5, method="higher"))
 
     def clear_delay(self, per_day: int, threshold: float) -> float:
