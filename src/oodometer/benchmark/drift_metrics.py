@@ -16,7 +16,6 @@ from oodometer.registry.specs import Spec
 from oodometer.results.drift_schema import DriftCell
 from oodometer.results.schema import SuiteInfo
 from oodometer.scoring.cache import Cache, CacheEntry
-from oodometer.scoring.threads import in_parallel
 from oodometer.stats.bootstrap import Pool
 
 logger = logging.getLogger(__name__)
@@ -74,9 +73,8 @@ class DriftCalculator:
             return cells
 
         drift, failures = [], {}
-        # The streams are most of the work when a single new method joins a cached run.
-        for monitor, found in zip(monitors, in_parallel(simulate, monitors), strict=True):
-            if isinstance(found, str):
+        for monitor in monitors:
+            if isinstance(found := simulate(monitor), str):
                 failures[monitor.label] = found
             else:
                 drift += found
