@@ -10,6 +10,7 @@ import sys
 import time
 from dataclasses import replace
 from datetime import date, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -85,6 +86,9 @@ def test_scorer(name, growth):
         for some in np.split(logits, count // 50):
             batch = Evidence(logits=some, maps=maps, images=images, members=[some, -some].__iter__)
             batch.dropout = lambda passes, some=some: itertools.repeat(np.abs(some), passes)
+            batch.gradients = SimpleNamespace(
+                of_images=lambda _: images - 0.5, logits_at=lambda _, some=some: some
+            )
             summaries.append(scorer.reduce(batch))
         summary = summaries[0]
         if isinstance(summary, dict):
