@@ -7,6 +7,7 @@ import sys
 import tempfile
 import tomllib
 from functools import partial
+from operator import call
 from pathlib import Path
 
 import tomli_w
@@ -56,7 +57,10 @@ def with_first_recipe(name):
 
 
 # Each suite's scorers by extractor, beside its own methods. Only its own are on its drift board.
-FURTHER = dict.fromkeys(overall_suites(), OVERALL) | {
+# The slowest suite starts first, and `brain-ms-sample`, which shares its networks, comes last.
+FURTHER = {
+    "brain-phantom": with_first_recipe("brain-phantom") | WITHOUT_TRAINING,
+    **dict.fromkeys(overall_suites(), OVERALL),
     "ultrasound-lesion": {
         "dinov2:final_norm=true": ["anomaly-dino"],
         "autoencoder:steps=300,batch=8": ["reconstruction"],
@@ -70,12 +74,13 @@ FURTHER = dict.fromkeys(overall_suites(), OVERALL) | {
     "zamzmi-ct-sample": {},
     "zamzmi-cxr-sample": {},
     "hippocampus": {"unet": OF_UNET, "ihf:bins=8": ["mahalanobis"]} | WITHOUT_TRAINING,
-    "brain-phantom": with_first_recipe("brain-phantom") | WITHOUT_TRAINING,
     "brain-ms-sample": {},
 }
 # `verify` simulates every stored delay again, so suites that say little about drift store few.
 FEWER_MONITORS = {"ultrasound-lesion": [], "brain-tumour": []}
 FEWER_MONITORS |= {suite: ["cusum"] for suite in ("ct-view-sample", "organ-ct", "hippocampus")}
+# The manual's further studies. Those that write to one page run in turn.
+STUDIES = [("replay",), ("studies", "finite_reference"), ("ablation", "default_detector")]
 
 
 def python(*arguments):
@@ -101,12 +106,15 @@ def remake(suite, **settings):
             shutil.rmtree(folder)
 
 
-def remake_side_by_side(suites, jobs, device):
-    """Share the processes out among the suites. That is quicker than many threads on one suite."""
-    at_once = min(jobs, len(suites))
-    remake_one = partial(remake, jobs=jobs // at_once, device=device)
-    with executor(at_once, None) as pool:
-        list(pool.map(remake_one, suites) if pool else map(remake_one, suites))
+def side_by_side(tasks, jobs):
+    """Share the processes out among the tasks. That is quicker than many threads on one task."""
+    with executor(min(jobs, len(tasks)), None) as pool:
+        list(pool.map(call, tasks) if pool else map(call, tasks))
+
+
+def run_studies(names):
+    for name in names:
+        python(f"docs/scripts/{name}.py")
 
 
 def draw_severity(device):
@@ -133,14 +141,15 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
     parser.add_argument("--device", default="cpu", help="where the networks run")
     arguments = parser.parse_args()
+    jobs, device, suites = arguments.jobs, arguments.device, arguments.suites or list(FURTHER)
     if not arguments.tables_only:
-        remake_side_by_side(arguments.suites or list(FURTHER), arguments.jobs, arguments.device)
+        settings = {"jobs": max(1, jobs // len(suites)), "device": device}
+        side_by_side([partial(remake, suite, **settings) for suite in suites], jobs)
     if not arguments.suites:
         shutil.rmtree(RESULTS / "_runs", ignore_errors=True)
         write_pins(results := oodometer.leaderboard(RESULTS))
         write_reference(results)
         python("docs/scripts/tables.py")
     if not (arguments.suites or arguments.tables_only):
-        draw_severity(arguments.device)
-        for name in ("studies", "ablation", "default_detector", "finite_reference", "replay"):
-            python(f"docs/scripts/{name}.py")
+        studies = [partial(run_studies, names) for names in STUDIES]
+        side_by_side([*studies, partial(draw_severity, device)], jobs)

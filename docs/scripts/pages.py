@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import oodometer
+from oodometer.files import write_atomically
 from oodometer.results.render.markdown import markdown_grid
 from oodometer.results.tables.table import Cell, Table
 
@@ -48,4 +49,4 @@ def fill(name, text):
         raise SystemExit(f"no page has the block <!-- generated: {name} -->")
     for page in marked:
         filled = block.sub(lambda found: f"{found[1]}\n{text}\n{found[2]}", contents[page])
-        page.write_text(filled, encoding="utf-8")
+        write_atomically(page, filled.encode())
