@@ -13,7 +13,7 @@ from oodometer.data.datasets.npz import Npz
 from oodometer.results.collection import Results
 from oodometer.results.reference import with_reference, write_reference
 from oodometer.results.render.site import build_site
-from oodometer.results.schema import Ceiling, MethodResult
+from oodometer.results.schema import PROBE, Ceiling, MethodResult
 from oodometer.results.tables import detection, flagged, layouts, overall
 
 SUITE = """
@@ -124,7 +124,7 @@ def test_each_source_has_its_tier_floor_and_ceiling(results):
     rows = by_name(detection.sources_table(board))
     tiers = {name: row["tier"].text for name, row in rows.items()}
     assert tiers == {"id": "", "bright": "near", "remote": "far", "noise": "simulated"}
-    probe = next(each.record for each in board.everyone if each.is_probe)
+    probe = next(each.record for each in board.everyone if each.record.method == PROBE)
     for row in (rows["bright"], by_name(overall.near_sources_table(results))["first"]):
         assert row["floor"].value == probe.detection["bright"]["auroc"]
         assert str(row["ceiling"]) == "0.900 (.80–.95)"

@@ -45,10 +45,6 @@ class Standing:
         return self.result.record
 
     @property
-    def is_probe(self) -> bool:
-        return self.record.method == PROBE
-
-    @property
     def is_reference(self) -> bool:
         return isinstance(self.record, ReferenceRecord)
 
