@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from unittest import mock
@@ -11,6 +12,7 @@ from safetensors.numpy import load_file
 
 import oodometer
 from oodometer import InputError
+from oodometer.benchmark.workers import executor
 from oodometer.registry import sources
 
 PLUGIN = """
@@ -128,3 +130,14 @@ def test_bad_choices_of_workers(project):
     pytest.importorskip("distributed")
     with pytest.raises(InputError, match="scheduler nonsense://"):
         project.run(scheduler="nonsense://127.0.0.1")
+
+
+def test_a_worker_that_keeps_a_large_network_is_not_restarted():
+    def load(size):
+        sys.kept = np.ones(size)
+        time.sleep(0.6)  # loky looks at a worker's memory once a second
+        return os.getpid()
+
+    with executor(2, None) as pool:
+        workers = set(pool.map(load, [0, 0] + [50_000_000] * 8))
+    assert len(workers) <= 2

@@ -82,7 +82,8 @@ def executor(jobs: int, scheduler: str | None) -> Iterator[Executor | None]:
         limits = dict.fromkeys(
             ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], threads
         )
-        pool = ProcessPoolExecutor(jobs, env=limits)
+        # loky would take a loaded network for a leak, and restart its worker with a warning.
+        pool = ProcessPoolExecutor(jobs, env=limits | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"})
         try:
             yield pool
         finally:
