@@ -1,7 +1,5 @@
 """The `oodometer` command: runs the chosen verb, and turns its outcome into an exit status."""
 
-import atexit
-import gc
 import importlib
 import logging
 import sys
@@ -23,7 +21,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, by default that of this process, and return its exit status."""
     if argv is None:  # the process is the command's own, and not a caller's
         tune_process()
-        atexit.register(gc.freeze)  # or exiting would search all of torch's objects for garbage
     callers_streams = sys.stdout, sys.stderr
     stdout = guard_streams()
     try:
