@@ -33,8 +33,9 @@ def censored_threshold(calm_mean, arl0):
     return calibrate_censored(statistics, [6000], arl0)[0]
 
 
-def test_streams_that_stop_early_give_the_published_threshold():
-    assert censored_threshold(0, 335.4) == pytest.approx(4, abs=0.06)
+def test_streams_that_stop_early_give_the_published_thresholds():
+    found = [censored_threshold(0, arl0) for arl0 in (335.4, 930.9)]
+    assert found == pytest.approx([4, 5], abs=0.06)
 
 
 @pytest.mark.parametrize("calm_mean", [0.4, 0.5, 0.6, 0.8, 1.5])
