@@ -48,8 +48,10 @@ def test_pictures(project, cli, kind):
     assert "did you mean 'knn'" in err
 
 
-def test_the_delay_curve_passes_through_the_boards_figure(project):
-    results = project.run(scorers=["mahalanobis"], monitors=["cusum"])
+@pytest.mark.parametrize("arl0", [365, 200])
+def test_the_delay_curve_passes_through_the_boards_figure(project, arl0):
+    overrides = {"drift.arl0": arl0}
+    results = project.run(scorers=["mahalanobis"], monitors=["cusum"], overrides=overrides)
     (line,) = oodometer.plot(results, "delay").axes[0].lines
     assert line.get_ydata()[2] == pytest.approx(results.drift.delay[0])
     assert (np.diff(line.get_ydata()) > 0).all()

@@ -16,7 +16,7 @@ from oodometer.registry.specs import Spec
 from oodometer.results.drift_schema import DriftCell
 from oodometer.results.schema import SuiteInfo
 from oodometer.scoring.cache import Cache, CacheEntry
-from oodometer.stats.bootstrap import Pool
+from oodometer.stats.bootstrap import Bootstrap, Pool
 
 logger = logging.getLogger(__name__)
 
@@ -43,42 +43,39 @@ class DriftCalculator:
             name: Images(arrays[f"scores/{name}"][0], arrays.get(f"vectors/{name}"), groups=each)
             for name, each in groups.items()
         }
-        protocol, bootstrap = self.suite.drift, self.suite.bootstrap(groups)
-        if not protocol.sources:
+        if not self.suite.drift.sources:
             return [], {}
 
-        def simulate(monitor: Spec) -> list[DriftCell] | str:
-            """The monitor's figures, or why it failed."""
-            cells: list[DriftCell] = []
-            settings = bootstrap, protocol.arl0, protocol.streams, self.seed
+        bootstrap = self.suite.bootstrap(groups)
+        drift, failures = [], {}
+        for monitor in monitors:
             try:
-                if "features" in monitor.create().needs and first_seed["id"].vectors is None:
-                    logger.warning("A method gives no features, so %s is left out", monitor.label)
-                    return []
-                of_images = ImageExperiment(monitor.create, first_seed, *settings)
-                for name, scenario in protocol.scenarios.items():
-                    if scenario.baseline or scenario.sites > 1 or monitor.create().reads_features:
-                        cells += self._image_cells(of_images, name, monitor)
-                    else:
-                        experiment = Experiment(
-                            monitor.create, scenario, *settings, draw_all=self._format_1
-                        )
-                        cells += self._cells(experiment, name, monitor, first_seed)
+                drift += self._of_monitor(monitor, first_seed, bootstrap)
             except OSError:
                 raise
             except PLUGIN_ERRORS as error:
                 if self._raise_errors:
                     raise
-                return describe_error(error)
-            return cells
-
-        drift, failures = [], {}
-        for monitor in monitors:
-            if isinstance(found := simulate(monitor), str):
-                failures[monitor.label] = found
-            else:
-                drift += found
+                failures[monitor.label] = describe_error(error)
         return drift, failures
+
+    def _of_monitor(
+        self, monitor: Spec, sets: Mapping[str, Images], bootstrap: Bootstrap
+    ) -> list[DriftCell]:
+        if "features" in monitor.create().needs and sets["id"].vectors is None:
+            logger.warning("A method gives no features, so %s is left out", monitor.label)
+            return []
+        protocol = self.suite.drift
+        settings = bootstrap, protocol.arl0, protocol.streams, self.seed
+        of_images = ImageExperiment(monitor.create, sets, *settings)
+        cells: list[DriftCell] = []
+        for name, scenario in protocol.scenarios.items():
+            if scenario.baseline or scenario.sites > 1 or monitor.create().reads_features:
+                cells += self._image_cells(of_images, name, monitor)
+            else:
+                of_scores = Experiment(monitor.create, scenario, *settings, draw_all=self._format_1)
+                cells += self._cells(of_scores, name, monitor, sets)
+        return cells
 
     def _image_cells(
         self, experiment: ImageExperiment, name: str, monitor: Spec

@@ -99,24 +99,21 @@ def calibrate_censored(statistics: Array, counts: Sequence[int], arl0: float) ->
 
 
 def search(
-    streams_at: Callable[[Array], Streams],
-    bounds: tuple[float, float],
-    groups: int,
-    arl0: float | Array,
+    streams_at: Callable[[Array], Streams], bounds: tuple[float, float], arl0s: Array
 ) -> tuple[Array, Array]:
     """Calibrate by bisection on a log scale, for a monitor whose steps depend on its threshold."""
-    lax, strict = (np.full(groups, each) for each in bounds)
+    lax, strict = (np.full(len(arl0s), each) for each in bounds)
     for _ in range(_BISECTIONS):
         middle = np.sqrt(lax * strict)
-        long_enough = _reaches(streams_at(middle), arl0)
+        long_enough = _reaches(streams_at(middle), arl0s)
         lax, strict = np.where(long_enough, lax, middle), np.where(long_enough, middle, strict)
     thresholds = np.sqrt(lax * strict)
     return thresholds, np.array([each.mean() for each in run_lengths(streams_at(thresholds))])
 
 
-def _reaches(streams: Streams, arl0: float | Array) -> Array:
-    """Whether each group's ARL is at least `arl0`. A group stops once that is certain."""
-    days, needed = streams.counts.astype(float), arl0 * streams.counts
+def _reaches(streams: Streams, arl0s: Array) -> Array:
+    """Whether each group's ARL reaches its target. A group stops once that is certain."""
+    days, needed = streams.counts.astype(float), arl0s * streams.counts
     while len(streams.group) and streams.day < MAX_DAYS - 1:
         statistics = streams.advance(min(32, MAX_DAYS - 1 - streams.day))
         quiet = np.logical_and.accumulate(statistics <= streams.levels[streams.group])

@@ -220,9 +220,10 @@ class Experiment:
     def _calibrate(self, groups: Sequence[_Group]) -> tuple[Array, Array]:
         """Each group's threshold, and the ARL0 that it reaches on the days before the change."""
         streams = partial(self._streams, groups, [each.before for each in groups], "before", None)
+        arl0s = np.array([each.arl0 for each in groups])
         if bounds := groups[0].monitor.search:
-            return search(streams, bounds, len(groups), groups[0].arl0)
-        return calibrate(streams(), np.array([each.arl0 for each in groups]))
+            return search(streams, bounds, arl0s)
+        return calibrate(streams(), arl0s)
 
     def _run(self, groups: Sequence[_Group]) -> list[_Outcome]:
         thresholds, reached = self._calibrate(groups)

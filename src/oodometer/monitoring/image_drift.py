@@ -145,7 +145,7 @@ class ImageExperiment:
         streams_at = partial(self._streams, days.with_curve(len(curve)), counts, calm, "before")
         arl0s = np.array([*[self.arl0] * len(monitors), *curve])
         if bounds := monitors[0].search:
-            thresholds, reached = search(streams_at, bounds, len(arl0s), arl0s)
+            thresholds, reached = search(streams_at, bounds, arl0s)
         else:
             thresholds, reached = calibrate(streams_at(), arl0s)
         return _Calibrated(Days(monitors, tables), thresholds, reached)

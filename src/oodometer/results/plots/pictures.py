@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -23,7 +24,6 @@ from oodometer.results.plots.risk_coverage import risk_coverage_plot
 from oodometer.results.store import unique_method
 from oodometer.results.tables.zamzmi import pooled_scores
 
-ARL0S = sorted([*CURVE_ARL0S, 365])
 _MAX_METHODS = 6
 _SHOWN_IMAGES, _SHOWN_OOD = 100, 15
 
@@ -113,16 +113,19 @@ def _suite_plot(
             spec.create,
             scenarios[scenario],
             result.bootstrap,
+            arl0=suite.drift.arl0,
             streams=suite.drift.streams,
             seed=result.record.seed,
             draw_all=result.record.is_format_1,
         )
         negatives, positives = (result.pool(name).of_seed(0) for name in ("id", source))
-        # The same streams as the board's, so that the curve passes through its figure.
-        curves[spec.label] = [
-            replace(experiment, arl0=arl0).measure(negatives, positives, CURVE_ARL0S)[0]
-            for arl0 in ARL0S
+        # The board's own call, so that the curve passes through its figure. That gives the other
+        # points no interval, so each is measured apart.
+        points = [experiment.measure(negatives, positives, CURVE_ARL0S)[0]]
+        points += [
+            replace(experiment, arl0=arl0).measure(negatives, positives)[0] for arl0 in CURVE_ARL0S
         ]
+        curves[spec.label] = sorted(points, key=itemgetter("arl0"))
     return drawing.delay_curves(title, curves)
 
 
