@@ -1,4 +1,4 @@
-"""Each case runs in a forked process, since torch's defaults can't be put back once changed."""
+"""A caller's settings are tried in a forked process, since torch's defaults can't be put back."""
 
 import multiprocessing
 import sys
@@ -8,7 +8,9 @@ from operator import attrgetter
 import pytest
 import torch
 
+from oodometer import Training
 from oodometer.baselines.networks.precision import full_precision
+from oodometer.baselines.networks.training import train
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 OPERATIONS = ["cuda.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.matmul", "mkldnn.conv"]
@@ -70,3 +72,20 @@ def test_threads_compute_exactly_and_leave_the_callers_settings_as_they_were(cal
         (exact, after), (_, untouched) = (pool.apply(observe, (caller, n)) for n in (40, 0))
     assert exact
     assert after == untouched
+
+
+def test_training_is_deterministic_when_its_own_model_starts_cuda(monkeypatch):
+    models, deterministic = [], []
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: bool(models))
+
+    def build():
+        models.append(torch.nn.Linear(1, 1))
+        return models[0]
+
+    def loss(model, _):
+        deterministic.append(torch.backends.cudnn.deterministic)
+        return model.bias.sum()
+
+    train(build, loss, Training([]), steps=2, rate=0.1)
+    assert deterministic == [True, True]
+    assert not torch.backends.cudnn.deterministic

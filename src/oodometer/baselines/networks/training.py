@@ -47,9 +47,10 @@ def train(
     Returns:
         The trained weights, for `with_weights`.
     """
+    # This comes first, since `full_precision` sets a GPU's switches only once CUDA has started.
+    with _seeded(training, "weights"):
+        model = to_channels_last(build(), training.device).train()
     with full_precision(cudnn_may_round=True):
-        with _seeded(training, "weights"):
-            model = to_channels_last(build(), training.device).train()
         optimiser = torch.optim.AdamW(model.parameters(), lr=rate, weight_decay=decay, fused=True)
         first = _restore(model, optimiser, training.resume) if training.resume else 0
         saved = time.monotonic()
