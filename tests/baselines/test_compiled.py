@@ -1,5 +1,8 @@
+import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from ctypes.util import find_library
 
 import numpy as np
 import pytest
@@ -70,3 +73,18 @@ def test_a_compiled_network_is_used_again_only_for_the_same_weights_and_outputs(
         assert compiled(layer, times(3), (1, 4, 4)) not in (first, None)
         layer.weight.mul_(1 + 1e-6)  # too little for the comparison of outputs to notice
         assert compiled(layer, times(2), (1, 4, 4)) not in (first, None)
+
+
+@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc_minimal"])
+def test_a_network_compiles_beside_a_preloaded_allocator(allocator):
+    if not (library := find_library(allocator)):
+        pytest.skip(f"needs lib{allocator}")
+    program = """
+import torch
+from oodometer.baselines.networks.compiled import compiled
+with torch.inference_mode():
+    assert compiled(torch.nn.Conv2d(1, 2, 1), lambda layer, x: {"map": layer(x)}, (1, 4, 4))
+"""
+    environment = os.environ | {"LD_PRELOAD": library}
+    environment.pop("TBB_ENABLE_SANITIZERS", None)  # which an earlier test may have set
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
