@@ -22,10 +22,10 @@ from anomalib.engine import Engine
 from anomalib.metrics import AUROC, Evaluator
 from anomalib.models import Patchcore
 
+pytestmark = pytest.mark.filterwarnings("ignore")  # Lightning's advice on workers and loggers
 MODEL, SIDE, LESIONS = "resnet18.a1_in1k", 224, 30
 SUITE = f"""
 extractors = ["timm:model={MODEL}"]
-scorers = ["patchcore"]
 monitors = []
 near_duplicates = false
 preprocess = {{ size = {SIDE}, channels = 3 }}
@@ -68,7 +68,7 @@ def write_files(folder, train):
     return {split: len(items) for split, items in splits.items()}
 
 
-def with_anomalib(folder):
+def with_anomalib(folder, coreset=0.1):
     """Only what the two figures need: no validation pass, thresholds, pictures or workers."""
     torch.manual_seed(0)
     images = Folder(
@@ -87,6 +87,7 @@ def with_anomalib(folder):
     ]
     model = Patchcore(
         MODEL,
+        coreset_sampling_ratio=coreset,
         pre_processor=Patchcore.configure_pre_processor((SIDE, SIDE)),
         post_processor=False,
         evaluator=Evaluator(test_metrics=metrics),
@@ -98,18 +99,29 @@ def with_anomalib(folder):
     return found["image_AUROC"], found["pixel_AUROC"]
 
 
-def with_oodometer(folder, cache):
-    results = oodometer.run(folder / "suite.toml", cache=cache, device="cpu", raise_errors=True)
-    ours = "scorer == 'patchcore' and source == 'lesion'"
+def with_oodometer(folder, cache, coreset=0.1):
+    options = {"scorers": [f"patchcore:coreset={coreset}"], "device": "cpu", "raise_errors": True}
+    results = oodometer.run(folder / "suite.toml", cache=cache, **options)
+    ours = "scorer.str.startswith('patchcore') and source == 'lesion'"
     image, pixel = (table.query(ours) for table in (results.detection, results.localisation))
     return image["auroc"].item(), pixel["pixel_auroc"].item()
 
 
-@pytest.mark.parametrize("train", [40, None], ids=["40", "all"])
-@pytest.mark.filterwarnings("ignore")  # Lightning's advice on workers and loggers
-def test_patchcore_from_files_to_metrics(train, versus, note, mirror, tmp_path):
+@pytest.fixture(autouse=True)
+def busi(mirror):
     if not mirror:
         pytest.skip("needs BUSI: set OODOMETER_MIRROR")
+
+
+def test_patchcore_agrees_when_both_keep_every_patch(note, tmp_path):
+    write_files(tmp_path, 8)
+    ours, theirs = with_oodometer(tmp_path, tmp_path / "cache", 1.0), with_anomalib(tmp_path, 1.0)
+    note(f"image and pixel AUROC: {np.round(ours, 4)} against {np.round(theirs, 4)}")
+    assert ours == pytest.approx(theirs, abs=0.005)
+
+
+@pytest.mark.parametrize("train", [40, None], ids=["40", "all"])
+def test_patchcore_from_files_to_metrics(train, versus, note, tmp_path):
     note(f"images: {write_files(tmp_path, train)}")
     caches, seconds = (tmp_path / f"cache-{n}" for n in itertools.count()), {}
 
@@ -127,4 +139,5 @@ def test_patchcore_from_files_to_metrics(train, versus, note, mirror, tmp_path):
     own, other = seconds[with_oodometer], seconds[with_anomalib]
     note(f"{own:8.3f} s against {other:8.3f} s: {other / own:6.2f}x in CPU time")
     note(f"image and pixel AUROC: {np.round(ours, 4)} against {np.round(theirs, 4)}")
-    assert ours == pytest.approx(theirs, abs=0.01)
+    # Each side draws its own coreset, which moves its image AUROC by up to 0.015.
+    assert ours == pytest.approx(theirs, abs=0.03)
