@@ -31,8 +31,8 @@ _converting = Lock()  # torch's tracer changes global settings
 @cache
 def _openvino() -> Any:
     """OpenVINO without its converter tool, which reports to Intel as soon as it is imported."""
-    # Otherwise its thread library loads a helper that frees memory with glibc, even if another
-    # allocator such as jemalloc was preloaded. That aborts the process.
+    # Without this switch, OpenVINO's thread library, TBB, frees some memory with glibc even if a
+    # preloaded allocator such as jemalloc gave it out. That aborts the process.
     os.environ.setdefault("TBB_ENABLE_SANITIZERS", "1")
     converter = "openvino.tools.ovc"
     blocked: Any = None  # Python refuses to import a module that is listed as None
