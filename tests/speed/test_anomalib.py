@@ -6,7 +6,6 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from PIL import Image
 
 import oodometer
@@ -21,6 +20,7 @@ from anomalib.data import Folder
 from anomalib.engine import Engine
 from anomalib.metrics import AUROC, Evaluator
 from anomalib.models import Patchcore
+from lightning import seed_everything
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # Lightning's advice on workers and loggers
 MODEL, SIDE, LESIONS = "resnet18.a1_in1k", 224, 30
@@ -70,7 +70,7 @@ def write_files(folder, train):
 
 def with_anomalib(folder, coreset=0.1):
     """Only what the two figures need: no validation pass, thresholds, pictures or workers."""
-    torch.manual_seed(0)
+    seed_everything(0)  # its coreset draws from NumPy's global generator too
     images = Folder(
         "busi",
         root=folder,
@@ -139,5 +139,6 @@ def test_patchcore_from_files_to_metrics(train, versus, note, tmp_path):
     own, other = seconds[with_oodometer], seconds[with_anomalib]
     note(f"{own:8.3f} s against {other:8.3f} s: {other / own:6.2f}x in CPU time")
     note(f"image and pixel AUROC: {np.round(ours, 4)} against {np.round(theirs, 4)}")
-    # Each side draws its own coreset, which moves its image AUROC by up to 0.015.
-    assert ours == pytest.approx(theirs, abs=0.03)
+    # Each side draws its own coreset, which moves its image AUROC by about 0.015.
+    assert ours[0] == pytest.approx(theirs[0], abs=0.03)
+    assert ours[1] == pytest.approx(theirs[1], abs=0.01)
